@@ -27,6 +27,7 @@ _SCANS = {
     "mamba-ssm": "enhancer.kernels.mamba_ssm_scan",
 }
 _FUSED = {"numba": "enhancer.kernels.cpu.inference", "triton": "enhancer.kernels.cuda.inference"}
+_CPU_TRAINING = "enhancer.kernels.cpu.training"
 _CPU_CONVOLUTION = "enhancer.kernels.cpu.convolution"
 _CPU_ENDS = "enhancer.kernels.cpu.clip_ends"
 _TRITON_NORMS = "enhancer.kernels.cuda.norms"
@@ -72,6 +73,14 @@ def run_fused(
     sizes = getattr(mixer, "scan_sizes", None)
     kernels = None if sizes is None else _fused_kernels(x, sizes)
     return None if kernels is None else kernels.run(mixer, x, state, reverse, residual, lengths)
+
+
+def train_fused(mixer: nn.Module, x: Tensor) -> Tensor | None:
+    """`x + mixer(x)` with its gradient, in the CPU's fused kernels; else None."""
+    if getattr(mixer, "scan_sizes", None) is None or not x.is_cpu:
+        return None
+    on_numba = _chosen_name(x, product_dtype("cpu"), (None, True)) == "numba"
+    return _import(_CPU_TRAINING).add_mixed(mixer, x) if on_numba else None
 
 
 def instance_norm_prelu(

@@ -53,6 +53,15 @@ class ScanWeights(NamedTuple):
         ]
         return torch.cat([column.float() for column in columns], dim=1).T.contiguous()
 
+    def gradients(self, d_table: Tensor, d_x_weight: Tensor) -> "ScanWeights":
+        """Each weight's gradient, from that of `table()`."""
+        _, taps, rank, states = self.sizes
+        conv, conv_bias, dt, dt_bias, skip, rates = d_table.split([taps, 1, rank, 1, 1, states])
+        a_log = self.a_log.float().exp() * -math.log2(math.e) * rates.T
+        return ScanWeights(
+            conv.T[:, None], conv_bias[0], d_x_weight, dt.T, dt_bias[0], a_log, skip[0]
+        )
+
 
 class Direction(NamedTuple):
     weights: ScanWeights

@@ -171,4 +171,6 @@ def _add_mixed(
         return fused
     if lengths is not None:
         return clip_by_clip(lambda clip: _add_mixed(mixer, clip), x, lengths)
-    return x + (mixer(x) if state is None else mixer(x, state=state))
+    if state is not None:
+        return x + mixer(x, state=state)
+    return x + mixer(x) if (fused := backends.train_fused(mixer, x)) is None else fused

@@ -78,7 +78,7 @@ def _scatter(results: Rows, x: Rows, out: Rows, count: int, width: int, residual
 
 
 @routine
-def _sequence(tokens: Rows, sequence: int, start: int, length: int, lanes: int) -> Rows:
+def sequence_rows(tokens: Rows, sequence: int, start: int, length: int, lanes: int) -> Rows:
     first = (sequence // lanes * length + start) * lanes + sequence % lanes
     return tokens[0] + first * tokens[1], lanes * tokens[1]
 
@@ -123,7 +123,7 @@ def mix(
 
                 if d == 0:
                     for m in range(members):
-                        source = _sequence(x, group + m, start, length, lanes)
+                        source = sequence_rows(x, group + m, start, length, lanes)
                         part = shifted(inputs, m * count, 0)
                         steps.gather(source, part, count, width, pre_norm, epsilon)
                     if joined:
@@ -139,7 +139,7 @@ def mix(
                         steps.clear(history, TAPS - 1, inner)
                     u = walk(projected, m * count, count, reverse)
                     steps.convolve(
-                        u, table, history, shifted(scratch.v, m * count, 0), count, inner
+                        u, table, history, shifted(scratch.v, m * count, 0), None, count, inner
                     )
                 packed = shifted(weights.select, d, 0)
                 multiply(scratch.v, packed, scratch.selection, rows, inner, columns, False, paired)
@@ -165,7 +165,7 @@ def mix(
                     if joined:
                         _layer_norm(results, weights.finish, rows, width, epsilon)
                     for m in range(members):
-                        source = _sequence(x, group + m, start, length, lanes)
-                        target = _sequence(out, group + m, start, length, lanes)
+                        source = sequence_rows(x, group + m, start, length, lanes)
+                        target = sequence_rows(out, group + m, start, length, lanes)
                         part = shifted(results, m * count, 0)
                         _scatter(part, source, target, count, width, residual)

@@ -37,8 +37,13 @@ def run(
     packed = packed_once(mixer, pack, product_dtype("cpu"))
     if packed is None or lengths is not None or x.shape[-1] != packed.plan.width or not x.numel():
         return None
-    plan, x = packed.plan, x.float().contiguous()
-    out = torch.empty_like(x)
+    return run_packed(packed, x.float().contiguous(), state, reverse, residual)
+
+
+def run_packed(
+    packed: Packed, x: Tensor, state: MambaState | None, reverse: bool, residual: bool
+) -> Tensor:
+    plan, out = packed.plan, torch.empty_like(x)
     length = x.shape[1]
     sequences = x.numel() // (length * plan.width)
     lanes = sequences // x.shape[0]

@@ -15,6 +15,7 @@ from enhancer.kernels.cpu.simd import (
     add_product,
     load,
     load_like,
+    pair_up,
     scalar,
     shifted,
     store,
@@ -57,7 +58,9 @@ def _multiply_panel(
     accumulate: bool,
     zero: Vector,
     paired: Rows | None,
+    transposed: bool,
 ) -> None:
+    down, across = (4, x[1]) if transposed else (x[1], 4)
     for row in range(0, count, HEIGHT):
         a = b = c = d = e = f = zero
         if accumulate:
@@ -65,13 +68,13 @@ def _multiply_panel(
             c, d = load_like(out, row + 2, 0, zero), load_like(out, row + 3, 0, zero)
             e, f = load_like(out, row + 4, 0, zero), load_like(out, row + 5, 0, zero)
         for k in range(depth):
-            weights = load_like(panel, k, 0, zero)
-            a = add_product(a, weights, scalar(x, row, k), paired)
-            b = add_product(b, weights, scalar(x, row + 1, k), paired)
-            c = add_product(c, weights, scalar(x, row + 2, k), paired)
-            d = add_product(d, weights, scalar(x, row + 3, k), paired)
-            e = add_product(e, weights, scalar(x, row + 4, k), paired)
-            f = add_product(f, weights, scalar(x, row + 5, k), paired)
+            weights, column = load_like(panel, k, 0, zero), (x[0] + k * across, down)
+            a = add_product(a, weights, scalar(column, row, 0), paired)
+            b = add_product(b, weights, scalar(column, row + 1, 0), paired)
+            c = add_product(c, weights, scalar(column, row + 2, 0), paired)
+            d = add_product(d, weights, scalar(column, row + 3, 0), paired)
+            e = add_product(e, weights, scalar(column, row + 4, 0), paired)
+            f = add_product(f, weights, scalar(column, row + 5, 0), paired)
         store(out, row, 0, a)
         store(out, row + 1, 0, b)
         store(out, row + 2, 0, c)
@@ -102,9 +105,39 @@ def multiply(
         size = _panel_size(columns - at)
         panel, part = (packed[0] + 4 * at * depth, 4 * size), shifted(out, 0, at)
         if size == LANES:
-            _multiply_panel(x, panel, part, count, depth, accumulate, zeros(LANES), paired)
+            _multiply_panel(x, panel, part, count, depth, accumulate, zeros(LANES), paired, False)
         elif size == GROUP:
-            _multiply_panel(x, panel, part, count, depth, accumulate, zeros(GROUP), paired)
+            _multiply_panel(x, panel, part, count, depth, accumulate, zeros(GROUP), paired, False)
         else:
-            _multiply_panel(x, panel, part, count, depth, accumulate, zeros(PANEL), paired)
+            _multiply_panel(x, panel, part, count, depth, accumulate, zeros(PANEL), paired, False)
         at += size
+
+
+@routine
+def _pair_rows(source: Rows, target: Rows, count: int, columns: int) -> None:
+    zero = zeros(GROUP)
+    for row in range(0, count, 2):
+        for at in range(0, columns, GROUP):
+            second = load(source, row + 1, at) if row + 1 < count else zero
+            store(target, row // 2, at, pair_up(load(source, row, at), second))
+
+
+@routine
+def add_outer_products(
+    x: Rows, y: Rows, out: Rows, count: int, height: int, columns: int, paired: Rows | None
+) -> None:
+    """out += x.T @ y, as a weight's gradient is. `columns` is a multiple of GROUP.
+
+    For bfloat16, so is `height`, and `paired` has `count` rows, rounded up to an even number.
+    """
+    if paired is not None:
+        pairs = (count + 1) // 2
+        _pair_rows(x, paired, count, height)
+        _pair_rows(y, shifted(paired, pairs, 0), count, columns)
+        x, y, count = paired, shifted(paired, pairs, 0), pairs
+    for at in range(0, columns, PANEL):
+        panel, part = shifted(y, 0, at), shifted(out, 0, at)
+        if columns - at >= PANEL:
+            _multiply_panel(x, panel, part, height, count, True, zeros(PANEL), paired, True)
+        else:
+            _multiply_panel(x, panel, part, height, count, True, zeros(GROUP), paired, True)

@@ -186,6 +186,30 @@ def total(_: Any, x: Any) -> Any:
     return types.f4(x), lower
 
 
+@intrinsic
+def halves(_: Any, x: Any) -> Any:
+    half = x.size // 2
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = [_shuffle(builder, values[0], values[0], range(at, at + half)) for at in (0, half)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(VectorType(half), 2)(x), lower
+
+
+@intrinsic
+def quarter_totals(_: Any, x: Any) -> Any:
+    """A vector of four: the total of each quarter of `x`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (sums,) = values
+        while (size := sums.type.count) > 4:
+            sums = builder.fadd(*(_shuffle(builder, sums, sums, range(i, size, 2)) for i in (0, 1)))
+        return sums
+
+    return VectorType(4)(x), lower
+
+
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, size: Any) -> Any:
     """`size` must be a constant."""
@@ -279,6 +303,23 @@ def to_bfloat16(_: Any, x: Any) -> Any:
         return builder.bitcast(_call(builder, name, pairs, high, low), low.type)
 
     return VectorType(LANES)(x), lower
+
+
+@intrinsic
+def pair_up(_: Any, first: Any, second: Any) -> Any:
+    """Each lane of the result holds that lane of both vectors, rounded to bfloat16."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        size = first.size
+        low, high = (
+            builder.add(builder.bitcast(x, ir.VectorType(_INT, size)), _filled(size, 1 << 15, _INT))
+            for x in values
+        )
+        low = builder.lshr(low, _filled(size, 16, _INT))
+        high = builder.and_(high, _filled(size, -1 << 16, _INT))
+        return builder.bitcast(builder.or_(low, high), values[0].type)
+
+    return first(first, second), lower
 
 
 @intrinsic

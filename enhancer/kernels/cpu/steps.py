@@ -29,6 +29,7 @@ from enhancer.kernels.polynomials import EXP2, LOG1P
 
 TAPS = 4
 DT_ROW = TAPS + 1
+QUAD = 4  # the states that are held in registers together
 _LOG2_E = math.log2(math.e)
 _EXPONENT_LIMIT = 80.0  # well short of denormals, which are very slow on some processors
 
@@ -50,6 +51,13 @@ def over_one_plus_exp(numerator: Vector, x: Vector) -> Vector:
 
 
 @inline
+def silu_and_slope(x: Vector) -> tuple[Vector, Vector]:
+    sigmoid = over_one_plus_exp(1.0, x)
+    silu = x * sigmoid
+    return silu, sigmoid + silu * (1.0 - sigmoid)
+
+
+@inline
 def _log1p_over(x: Vector) -> Vector:
     """log(1 + x) / x, for x from 0 to 1."""
     series = (((x * LOG1P[0] + LOG1P[1]) * x + LOG1P[2]) * x + LOG1P[3]) * x + LOG1P[4]
@@ -60,6 +68,11 @@ def _log1p_over(x: Vector) -> Vector:
 def softplus(x: Vector) -> Vector:
     e = exp2(magnitude(x) * -_LOG2_E)
     return _log1p_over(e) * e + at_least(x, 0.0)
+
+
+@inline
+def softplus_and_slope(x: Vector) -> tuple[Vector, Vector]:
+    return softplus(x), over_one_plus_exp(1.0, x)
 
 
 @inline
@@ -101,7 +114,9 @@ def gather(x: Rows, inputs: Rows, count: int, width: int, normalise: bool, epsil
 
 
 @routine
-def convolve(u: Rows, table: Rows, history: Rows, v: Rows, count: int, inner: int) -> None:
+def convolve(
+    u: Rows, table: Rows, history: Rows, v: Rows, slopes: Rows | None, count: int, inner: int
+) -> None:
     """v = silu(conv(u)). `history` holds the three inputs before, and is brought up to date."""
     for at in range(0, inner, GROUP):
         u0, u1, u2 = load(history, 0, at), load(history, 1, at), load(history, 2, at)
@@ -110,7 +125,12 @@ def convolve(u: Rows, table: Rows, history: Rows, v: Rows, count: int, inner: in
         for t in range(count):
             u3 = load(u, t, at)
             mixed = bias + w0 * u0 + w1 * u1 + w2 * u2 + w3 * u3
-            store(v, t, at, over_one_plus_exp(mixed, mixed))
+            if slopes is None:
+                store(v, t, at, over_one_plus_exp(mixed, mixed))
+            else:
+                silu, slope = silu_and_slope(mixed)
+                store(v, t, at, silu)
+                store(slopes, t, at, slope)
             u0, u1, u2 = u1, u2, u3
         store(history, 0, at, u0)
         store(history, 1, at, u1)

@@ -61,7 +61,7 @@ def convolve(share: Share, v: Rows, history: Rows) -> None:
     for s in range(share.first, share.stop):
         steps.clear(history, TAPS - 1, share.inner)
         u, target = _sequence(share, share.projected, s), _sequence(share, v, s)
-        steps.convolve(u, share.table, history, target, share.length, share.inner)
+        steps.convolve(u, share.table, history, target, None, share.length, share.inner)
 
 
 @kernel

@@ -50,14 +50,6 @@ def _no_gradients_unless_asked():
         yield
 
 
-@pytest.fixture
-def two_threads():
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(before)
-
-
 def fused(mixer, x, state=None, reverse=False, residual=False):
     result = inference.run(mixer, x, state, reverse, residual)
     assert result is not None

@@ -1,0 +1,58 @@
+"""The gradients of the fused CPU kernels against those of the plain reference."""
+
+import pytest
+import torch
+
+from enhancer.kernels import backends
+from enhancer.kernels.cpu import simd
+from enhancer.networks.mamba import BiMamba, Mamba, MambaShape, PreNorm, TimeFrequencyBlock
+from tests.enhancer.kernels.layers import error, plainly, shaken
+
+MIXERS = {
+    "compact": lambda: PreNorm(96, BiMamba(MambaShape(96, 128, 4, 4))),
+    "more states and ranks": lambda: PreNorm(32, BiMamba(MambaShape(32, 96, 12, 8))),
+    "one direction": lambda: PreNorm(48, Mamba(MambaShape(48, 32, 4, 4))),
+}
+
+
+def value_and_gradients(function, module, x, d_out):
+    out = function(x)
+    return out.detach(), *torch.autograd.grad(out, [x, *module.parameters()], d_out)
+
+
+def errors(kind, layout, bfloat16=False):
+    mixer = shaken(MIXERS[kind]()).requires_grad_()
+    x, d_out = torch.randn(2, *layout, len(mixer.norm.weight))
+    operands = mixer, x.requires_grad_(), d_out
+    expected = plainly(value_and_gradients, lambda x: x + mixer(x), *operands)
+
+    def fused(x):
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            return backends.train_fused(mixer, x)
+
+    # What the scratch holds cannot matter.
+    value_and_gradients(fused, mixer, torch.full_like(x, torch.nan).requires_grad_(), d_out)
+    results = value_and_gradients(fused, *operands)
+    return torch.tensor([error(*pair) for pair in zip(results, expected, strict=True)])
+
+
+@pytest.mark.parametrize("kind", MIXERS)
+@pytest.mark.parametrize("layout", [(1, 2), (37, 3), (7, 31), (2, 67, 3), (1, 151, 9)])
+def test_fused_gradients_match(kind, layout, two_threads):
+    assert errors(kind, layout).max() < 2e-5
+
+
+@pytest.mark.skipif(not simd.BFLOAT16, reason="this processor has no bfloat16 instructions")
+@pytest.mark.parametrize("layout", [(7, 31), (1, 151, 9)])
+def test_gradients_in_bfloat16_are_close(layout):
+    found = errors("compact", layout, bfloat16=True)
+    assert found.min() > 1e-4 and found.max() < 3e-2
+
+
+@pytest.mark.parametrize("shape", [MambaShape(32, 32, 4, 4), MambaShape(32, 32, 3, 2)])
+def test_a_block_trains_alike_whether_or_not_its_sizes_suit_the_kernels(shape):
+    block = shaken(TimeFrequencyBlock(*(PreNorm(32, BiMamba(shape)) for _ in range(2))))
+    x, d_out = torch.randn(2, 2, 9, 5, 32)
+    operands = block, block.requires_grad_(), x.requires_grad_(), d_out
+    results, expected = value_and_gradients(*operands), plainly(value_and_gradients, *operands)
+    assert all(error(*pair) < 2e-5 for pair in zip(results, expected, strict=True))
