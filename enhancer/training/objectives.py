@@ -15,9 +15,9 @@ from enhancer.networks.compact import CompactNetwork
 from enhancer.networks.discriminator import MultiBandDiscriminator
 from enhancer.networks.two_stage import TwoStage
 from enhancer.training.batches import Batch
-from enhancer.training.descent import Descent
 from enhancer.training.graphs import GraphedStep
 from enhancer.training.losses import low_pass, reconstruction_losses, semamba_losses
+from enhancer.training.optimiser import Optimiser
 
 CRITIC_DRIFT = 1e-2
 
@@ -89,7 +89,7 @@ class Regression:
             decoders = set(map(id, causal.decoder_parameters()))
             trunk = [p for p in network.parameters() if id(p) not in decoders]
             slow = {"slow": trunk, "slow_share": stage.trunk_share}
-        self.descent = Descent(
+        self.optimiser = Optimiser(
             network, stage.optimiser, stage.learning_rate, stage.weight_decay, **slow
         )
         compact = any(isinstance(module, BandEncoder) for module in network.modules())
@@ -97,10 +97,10 @@ class Regression:
         self.learn = GraphedStep(self._learn) if graphed else self._learn
 
     def state(self) -> dict[str, Any]:
-        return {"network": self.network, "descent": self.descent}
+        return {"network": self.network, "descent": self.optimiser}
 
     def step(self, batch: Batch, number: int, progress: float) -> dict[str, Tensor]:
-        self.descent.advance(progress)
+        self.optimiser.advance(progress)
         return self.learn(batch, self._depths(number))
 
     def _learn(self, batch: Batch, depths: Depths) -> dict[str, Tensor]:
@@ -142,7 +142,7 @@ class Regression:
     def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
         loss = torch.stack(list(terms.values())).sum()
         self.fabric.backward(loss, model=self.restorer)
-        figures = {"loss": loss, **terms, "gradient_norm": self.descent.step()}
+        figures = {"loss": loss, **terms, "gradient_norm": self.optimiser.step()}
         return {name: value.detach() for name, value in figures.items()}
 
 
@@ -154,18 +154,18 @@ class Adversarial(Regression):
         self.stage = stage
         self.discriminator = MultiBandDiscriminator(stage.discriminator_width)
         self.critic = fabric.setup_module(self.discriminator)
-        self.critic_descent = Descent(
+        self.critic_optimiser = Optimiser(
             self.discriminator, "adamw", stage.discriminator_learning_rate, betas=(0.5, 0.9)
         )
 
     def state(self) -> dict[str, Any]:
         return super().state() | {
             "discriminator": self.discriminator,
-            "critic_descent": self.critic_descent,
+            "critic_descent": self.critic_optimiser,
         }
 
     def step(self, batch: Batch, number: int, progress: float) -> dict[str, Tensor]:
-        self.critic_descent.advance(progress)
+        self.critic_optimiser.advance(progress)
         return super().step(batch, number, progress)
 
     def _learn(self, batch: Batch, depths: Depths) -> dict[str, Tensor]:
@@ -175,7 +175,7 @@ class Adversarial(Regression):
         real, fake = scores.chunk(2)
         distance = real.mean() - fake.mean()
         self.fabric.backward(CRITIC_DRIFT * scores.square().mean() - distance, model=self.critic)
-        self.critic_descent.step()
+        self.critic_optimiser.step()
 
         # Past DDP and frozen: the discriminator learns nothing from this half of the step.
         self.discriminator.requires_grad_(False).eval()

@@ -14,7 +14,7 @@ from enhancer.networks.vqscore import VqAutoencoder
 from enhancer.simulation.degradations import add_noise
 from enhancer.simulation.simulator import Simulator
 from enhancer.training.batches import Batch
-from enhancer.training.descent import Descent
+from enhancer.training.optimiser import Optimiser
 
 CODE_MEMORY = 0.97
 UNUSED = 0.02  # Frames a step, below which an entry is moved onto a fresh frame.
@@ -47,20 +47,22 @@ class VqObjective:
         self.fabric, self.vq = fabric, network
         self.network: nn.Module = network
         self.reconstruction = fabric.setup_module(_Reconstruction(network))
-        self.descent = Descent(network, stage.optimiser, stage.learning_rate, stage.weight_decay)
+        self.optimiser = Optimiser(
+            network, stage.optimiser, stage.learning_rate, stage.weight_decay
+        )
         self.averages = nn.Module()
         self.averages.register_buffer("sums", torch.zeros_like(network.codebook))
 
     def state(self) -> dict[str, Any]:
-        return {"network": self.network, "descent": self.descent, "averages": self.averages}
+        return {"network": self.network, "descent": self.optimiser, "averages": self.averages}
 
     def step(self, batch: Batch, number: int, progress: float) -> dict[str, Tensor]:
-        self.descent.advance(progress)
+        self.optimiser.advance(progress)
         terms, codes, nearest = self.reconstruction(batch.target)
         loss = torch.stack(list(terms.values())).sum()
         self.fabric.backward(loss)
         self._move_codebook(codes, nearest, number)
-        return {"loss": loss, **terms, "gradient_norm": self.descent.step()}
+        return {"loss": loss, **terms, "gradient_norm": self.optimiser.step()}
 
     @torch.no_grad()
     def validate(self, batch: Batch) -> tuple[dict[str, Tensor], Tensor | None]:

@@ -19,11 +19,13 @@ def schedule(progress: float) -> float:
     return max(0.0, min(0.05 + progress / WARM_UP_SHARE, 1, (1 - progress) / (1 - HOLD_SHARE)))
 
 
-class Descent:
+class Optimiser:
+    """Muon and AdamW behind one schedule. Checkpoints store it under the key "descent"."""
+
     def __init__(
         self,
         network: nn.Module,
-        optimiser: str,
+        algorithm: str,
         learning_rate: float,
         weight_decay: float = 0.0,
         betas: tuple[float, float] = (0.9, 0.99),
@@ -50,11 +52,11 @@ class Descent:
 
         decayed = groups(matrices, weight_decay)
         rest = groups([p for p in self.parameters if id(p) not in matrix_ids], 0.0)
-        adam = rest if optimiser == "muon" else rest + decayed
+        adam = rest if algorithm == "muon" else rest + decayed
         self.optimisers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(adam, learning_rate, betas, fused=True)
         ]
-        if optimiser == "muon":
+        if algorithm == "muon":
             self.optimisers.append(Muon(decayed, learning_rate, weight_decay))
 
     def advance(self, progress: float) -> None:
