@@ -1,7 +1,7 @@
 """Publishing a dataset or a model, for the command and the flow alike."""
 
-from catalogs.hub.publish import Published, publish
-from catalogs.hub.release import Release, dataset_release, model_release, model_weights
+from catalogs.publishing.publish import Published, publish
+from catalogs.publishing.release import Release, dataset_release, model_release, model_weights
 from catalogs.store.reader import open_output
 from configs.publishing import PublishSettings
 from flows.runtime.progress import progress_bar

@@ -2,5 +2,6 @@
 
 from tests.support.browser import chromium, open_page
 from tests.support.hub import hub
+from tests.support.judges import full_guard, recogniser, sentences
 
-__all__ = ["chromium", "hub", "open_page"]
+__all__ = ["chromium", "full_guard", "hub", "open_page", "recogniser", "sentences"]

@@ -10,12 +10,12 @@ from typing import Any
 
 import yaml
 
-from catalogs.store.clip import AudioRef
+from catalogs.atomic import replacing
+from catalogs.clip import AudioRef
 from catalogs.store.folder import OutputFolder
-from catalogs.store.replacing import replacing
 from configs.loading import FORMAT_VERSION
 from configs.tts import TtsSettings
-from tts_eval.data.clips import ENHANCED, ORIGINAL, PairedClip
+from tts_eval.clips import ENHANCED, ORIGINAL, PairedClip
 from tts_eval.files import ExperimentError, read_json, write_if_changed, write_json
 
 RECORD, _SETTINGS, _CLIPS = "experiment.json", "settings.yaml", "clips.jsonl"

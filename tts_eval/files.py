@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from catalogs.store.replacing import replacing
+from catalogs.atomic import replacing
 from configs.errors import SpeechwashError
 from configs.loading import Settings
 

@@ -9,6 +9,7 @@ from typing import cast
 
 import numpy as np
 
+from catalogs.audio.containers import open_audio_bytes
 from catalogs.audio.downmix import Downmix
 from catalogs.audio.recording import (
     AUDIO_SUFFIXES,
@@ -28,8 +29,8 @@ from catalogs.audio.samples import (
     to_samples,
 )
 from catalogs.audio.sndfile import open_sndfile
-from catalogs.audio.storage import file_version, open_audio_bytes, without_tail
-from catalogs.store.clip import AudioRef, Seconds
+from catalogs.audio.storage import file_version, without_tail
+from catalogs.clip import LONGEST_CLIP, AudioRef, Seconds
 
 __all__ = ["AUDIO_SUFFIXES", "AudioInfo", "UnreadableAudio", "probe", "read_audio", "stream_audio"]
 
@@ -38,6 +39,7 @@ Audio = AudioRef | str | os.PathLike[str] | bytes
 MOST_CHANNELS = 32
 LONGEST_RECORDING: Seconds = 24 * 3600
 SPAN_TOLERANCE: Seconds = 0.1  # How far a span may overshoot its recording: manifests round.
+_LONGEST_CUT_READ: Seconds = 2 * LONGEST_CLIP  # A cut that is sped up reads more than it lasts.
 _HELD_VALUES = 1 << 23  # Longer multichannel audio is decoded twice rather than held.
 
 # The last file that a span was read from: finding a place in an MP3 afresh means scanning it.
@@ -67,6 +69,12 @@ def stream_audio(audio: Audio, block_seconds: Seconds = 10.0) -> tuple[int, Iter
     """
     rate, blocks = _start(audio, LONGEST_RECORDING)
     return rate, reblock(blocks, max(1, to_samples(block_seconds, rate)))
+
+
+def _channels(span: AudioRef) -> tuple[np.ndarray, int]:
+    info = probe(span)
+    channels = (replace(span, channel=channel) for channel in range(info.channels))
+    return np.stack([read_audio(one, _LONGEST_CUT_READ)[0] for one in channels]), info.rate
 
 
 def _start(audio: Audio, longest: Seconds) -> tuple[int, Iterator[Waveform]]:
@@ -175,7 +183,7 @@ def _open(audio: Audio) -> Iterator[Recording]:
 
 def _open_anew(audio: Audio, ref: AudioRef) -> tuple[Recording, ExitStack]:
     with ExitStack() as closer:
-        file = io.BytesIO(audio) if isinstance(audio, bytes) else open_audio_bytes(ref)
+        file = io.BytesIO(audio) if isinstance(audio, bytes) else open_audio_bytes(ref, _channels)
         closer.enter_context(file)
         recording: Recording | None = open_sndfile(file)
         if recording is None:

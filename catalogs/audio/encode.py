@@ -2,7 +2,6 @@
 
 import io
 import os
-import secrets
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 import soundfile
 
+from catalogs.atomic import partial_name, replacing
 from catalogs.audio.samples import Waveform
 from configs.errors import SpeechwashError
 
@@ -100,7 +100,7 @@ def write_audio(
     path = Path(path)
     check_writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    partial = path.with_name(partial_name())  # No suffix: it must not pass for audio.
     level = _Level(bits)
     # The gain depends on the last sample, so all of them wait in a nameless file.
     with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=str(path.parent)) as spool:
@@ -108,13 +108,10 @@ def write_audio(
             level.add(block)
             spool.write(np.ascontiguousarray(block, np.float32).data)
         try:
-            with _WatchedFile(partial, "w+") as file:
+            with replacing(path, partial, sync=False), _WatchedFile(partial, "w+") as file:
                 _write(file, path.suffix.lower(), _replay(spool), rate, level, comment)
-            partial.replace(path)
         except soundfile.LibsndfileError as error:
             raise UnwritableAudio(f"Cannot write {path}: {error.error_string}") from error
-        finally:
-            partial.unlink(missing_ok=True)
     return level.samples
 
 

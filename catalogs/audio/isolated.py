@@ -6,9 +6,9 @@ import signal
 from typing import Any
 
 from catalogs.audio.decode import probe, stream_audio
-from catalogs.store.clip import AudioRef, Seconds
-from configs.child import Child, ChildDied, Parent
+from catalogs.clip import AudioRef, Seconds
 from configs.errors import SpeechwashError
+from configs.process.child import Child, ChildDied, Parent
 
 CRASHES = "audio file crashes the decoder"
 # What a process does to itself. A kill from outside, or for want of memory, is none of these.

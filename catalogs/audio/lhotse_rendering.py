@@ -1,19 +1,15 @@
 """Cuts whose audio Lhotse makes on loading: mixed, padded, perturbed or from several files."""
 
 import json
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 from lhotse.audio import backend
 from lhotse.cut.set import deserialize_cut
 
-from catalogs.audio.decode import probe, read_audio
 from catalogs.audio.encode import wav_bytes
-from catalogs.audio.recording import UnreadableAudio
-from catalogs.store.clip import LONGEST_CLIP, AudioRef, Seconds
-
-_LONGEST_READ: Seconds = 2 * LONGEST_CLIP  # A cut that is sped up reads more than it lasts.
+from catalogs.audio.recording import ChannelReader, UnreadableAudio
+from catalogs.clip import AudioRef, Seconds
 
 
 class _OurDecoder(backend.AudioBackend):
@@ -21,23 +17,23 @@ class _OurDecoder(backend.AudioBackend):
 
     failure: Exception | None = None  # Lhotse raises it anew, with local paths in its message.
 
+    def __init__(self, read_channels: ChannelReader) -> None:
+        self._read_channels = read_channels
+
     def read_audio(
         self, path_or_fd: str, offset: Seconds = 0.0, duration: Seconds | None = None, **_: object
     ) -> tuple[np.ndarray, int]:
-        span = AudioRef(path_or_fd, offset, duration)
         try:
-            info = probe(span)
-            channels = (replace(span, channel=channel) for channel in range(info.channels))
-            return np.stack([read_audio(one, _LONGEST_READ)[0] for one in channels]), info.rate
+            return self._read_channels(AudioRef(path_or_fd, offset, duration))
         except Exception as error:
             self.failure = error
             raise
 
 
 @lru_cache(maxsize=1)
-def rendered(cut: str, version: str | None) -> bytes:
+def rendered(cut: str, version: str | None, read_channels: ChannelReader) -> bytes:
     """A WAV file of a cut, given as JSON in which every source is of the type `file`."""
-    decoder, previous = _OurDecoder(), backend.get_current_audio_backend()
+    decoder, previous = _OurDecoder(read_channels), backend.get_current_audio_backend()
     backend.set_current_audio_backend(decoder)
     try:
         loaded = deserialize_cut(json.loads(cut))

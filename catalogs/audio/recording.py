@@ -1,11 +1,13 @@
 """What the decoders have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from catalogs.audio.samples import Frames
-from catalogs.store.clip import Seconds
+from catalogs.clip import AudioRef, Seconds
 from configs.errors import SpeechwashError
 
 AUDIO_SUFFIXES = frozenset(
@@ -16,6 +18,10 @@ AUDIO_SUFFIXES = frozenset(
     )
     for name in names.split()
 )
+
+
+# Decodes the files that a Lhotse cut is made of, to `[channels, samples]` and the rate.
+ChannelReader = Callable[[AudioRef], tuple[np.ndarray, int]]
 
 
 class UnreadableAudio(SpeechwashError):

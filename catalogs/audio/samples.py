@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from catalogs.store.clip import Seconds
+from catalogs.clip import Seconds
 
 Waveform = NDArray[np.float32]  # [samples]
 Frames = NDArray[np.float32]  # [samples, channels]

@@ -1,28 +1,22 @@
-"""The bytes behind an `AudioRef`: a file, a URL, a Parquet row, a tar member or a Lhotse cut."""
+"""Paths and URLs: opening them, showing them safely, and telling when their files change."""
 
-import errno
 import gzip
 import hashlib
 import io
 import os
 import re
-import stat
-import threading
 import time
 import zlib
 from functools import lru_cache
 from typing import Any, BinaryIO, cast
 
-from catalogs.audio.recording import EMPTY, MISSING, TRUNCATED, UnreadableAudio
-from catalogs.store.clip import AudioRef
+from catalogs.clip import AudioRef
 from configs.errors import SpeechwashError
 
 GZIP_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
 _HUB = "hf://"
-_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _VERSION_KEYS = ("blob_id", "ETag", "etag", "md5Hash", "mtime", "LastModified", "created")
 _REMOTE_VERSION_SECONDS = 60
-_CONTAINER_LOCK = threading.Lock()
 _WEB = re.compile(r"(^|::)https?://")
 _USER = re.compile(r"://[^/?]*@")
 
@@ -92,32 +86,6 @@ def open_archive(name: str, file: BinaryIO) -> BinaryIO:
     return cast(BinaryIO, unzipped)
 
 
-def open_audio_bytes(ref: AudioRef) -> BinaryIO:
-    """A network failure stays an `OSError`: the clip may be fine, and must not be dropped."""
-    try:
-        if ref.member:
-            with _CONTAINER_LOCK:
-                return io.BytesIO(_read_member(ref.path, ref.member))
-        if is_url(ref.path):
-            return open_file(ref.path)
-        if "\0" in ref.path:
-            raise UnreadableAudio(MISSING)
-        status = os.stat(ref.path)  # noqa: PTH116
-        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
-            raise UnreadableAudio(MISSING)
-        if not status.st_size:
-            raise UnreadableAudio(EMPTY)
-        return cast(BinaryIO, io.FileIO(ref.path))
-    except UnsupportedUrl as error:
-        raise UnreadableAudio(f"unsupported kind of URL: {error.__cause__}") from error
-    except OSError as error:
-        if isinstance(error, FileNotFoundError) or error.errno in _NOT_THERE:
-            raise UnreadableAudio(MISSING) from error
-        if isinstance(error, PermissionError) and not is_url(ref.path):
-            raise UnreadableAudio("no permission to read the audio file") from error
-        raise
-
-
 def fingerprint(ref: AudioRef) -> str:
     """Changes when the audio may have, and not when the corpus is moved. Reads no audio."""
     name = without_tail(ref.path).rpartition("/")[2]
@@ -148,32 +116,3 @@ def _remote_version(url: str, period: int) -> str | None:
     except (FileNotFoundError, UnsupportedUrl):
         return None
     return f"{info['size']}:{next((info[key] for key in _VERSION_KEYS if info.get(key)), '')}"
-
-
-def _read_member(path: str, member: str) -> bytes:
-    kind, position, rest = member.split(":", 2)
-    version = file_version(path)
-    if kind == "row":
-        from catalogs.audio.parquet_rows import open_rows
-
-        return open_rows(path, rest, version, os.getpid()).audio(int(position))
-    if kind == "cut":
-        from catalogs.audio.lhotse_rendering import rendered
-
-        return rendered(rest, version)
-    size = int(rest.partition(":")[0])
-    archive = _open_tar(path, version, os.getpid())
-    try:
-        archive.seek(int(position))
-        data = archive.read(size)
-    except GZIP_DAMAGE as error:
-        raise UnreadableAudio(TRUNCATED) from error
-    if len(data) < size:
-        raise UnreadableAudio(TRUNCATED)
-    return data
-
-
-@lru_cache(maxsize=2)
-def _open_tar(path: str, version: str | None, process: int) -> BinaryIO:
-    """Kept open, so that consecutive members of a compressed archive cost one pass."""
-    return open_archive(without_tail(path), open_file(path))

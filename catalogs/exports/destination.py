@@ -11,7 +11,8 @@ from typing import IO, Any, Self
 
 import regex
 
-from catalogs.exports.selection import ExportError
+from catalogs.atomic import replacing
+from catalogs.selection.clips import ExportError
 
 FORMAT_VERSION = 1
 LOG = ".speechwash-export.jsonl"
@@ -25,6 +26,7 @@ class Destination:
     def __init__(self, root: Path, request: dict[str, Any], overwrite: bool) -> None:
         self.root = root
         self._indexes: dict[str, IO[str]] = {}
+        self._renames = contextlib.ExitStack()
         self._folders: set[str] = set()
         self._clear(request, overwrite)
         root.mkdir(parents=True, exist_ok=True)
@@ -37,12 +39,14 @@ class Destination:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        with self._log:
+        with self._log, self._renames:
             for file in self._indexes.values():
                 file.close()
-            for name in self._indexes if error is None else ():
+            if error is not None:
+                self._renames.__exit__(type(error), error, trace)
+                return
+            for name in self._indexes:
                 self._note(file=name, digest=_digest(self.root / _partial(name)))
-                (self.root / _partial(name)).rename(self.root / name)
 
     def reserve_audio(self, folder: str, clip_id: str, suffix: str) -> str:
         """Create an empty file that is named after the id, safely and uniquely."""
@@ -65,7 +69,9 @@ class Destination:
             if (self.root / name).exists():
                 raise ExportError(f"{self.root / name} is not from an export. Move it away.")
             self._note(file=_partial(name))
-            path = self.root / _partial(name)
+            path = self._renames.enter_context(
+                replacing(self.root / name, self.root / _partial(name))
+            )
             self._indexes[name] = (
                 gzip.open(path, "wt", compresslevel=3, encoding="utf-8", newline="")  # noqa: SIM115
                 if name.endswith(".gz")

@@ -14,11 +14,11 @@ from catalogs.audio.encode import fit_full_scale, flac_bytes, wav_bytes
 from catalogs.audio.resample import resample
 from catalogs.exports.destination import Destination
 from catalogs.exports.layouts import LAYOUTS, AudioFile
-from catalogs.exports.selection import ExportError, Row, Selection, select
+from catalogs.selection.clips import ExportError, Row, Selection, select
 from catalogs.store.ledger import digest_of
 from catalogs.store.reader import CleanedCorpus, open_output
 from configs.exporting import ExportSettings
-from configs.limits import usable_cores
+from configs.process.limits import usable_cores
 
 _MOST_THREADS = 8  # libsndfile and soxr release the GIL.
 

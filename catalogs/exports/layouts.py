@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from catalogs.exports.destination import Destination
-from catalogs.exports.selection import Row, Selection
+from catalogs.selection.clips import Row, Selection
 
 UNKNOWN_SPEAKER = "unknown"
 # The folder names that `datasets` takes for splits. It leaves out any other folder, silently.

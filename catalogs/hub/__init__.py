@@ -1,1 +1,1 @@
-"""Fetching from and publishing to the Hugging Face Hub."""
+"""Calls to the Hugging Face Hub, and downloads from it."""

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from catalogs.store.figures import counted, spell_time
+from catalogs.wording import counted, spell_time
 
 
 def _environment(*packages: str) -> jinja2.Environment:

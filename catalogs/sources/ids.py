@@ -5,9 +5,9 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from catalogs.clip import Clip
 from catalogs.sources.disk_map import DiskMap
 from catalogs.sources.listing import short_hash
-from catalogs.store.clip import Clip
 
 # From an id to the `source` of the clip that an earlier run gave it to, or None.
 GivenIds = Callable[[str], str | None]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import BinaryIO, TextIO
 
 from catalogs.audio.storage import GZIP_DAMAGE, open_archive, open_file, without_tail
+from catalogs.clip import AudioRef, Clip
 from catalogs.sources.languages import UNKNOWN
-from catalogs.store.clip import AudioRef, Clip
 from configs.errors import SpeechwashError
 from configs.sources import SourceSettings
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 from functools import partial
 
 from catalogs.audio.storage import is_url, url_filesystem, without_secrets, without_tail
-from catalogs.sources.common_voice import find_common_voice
+from catalogs.clip import Clip
 from catalogs.sources.disk_map import DiskMap
-from catalogs.sources.file_sets import (
+from catalogs.sources.formats.common_voice import find_common_voice
+from catalogs.sources.formats.file_sets import (
     find_parquet,
     find_tables,
     find_webdataset,
@@ -18,17 +19,21 @@ from catalogs.sources.file_sets import (
     parquet_part,
     webdataset_part,
 )
-from catalogs.sources.folders import bare_clip, read_folder, with_sidecars
-from catalogs.sources.kaldi import find_kaldi
-from catalogs.sources.lhotse_manifests import find_lhotse, lhotse_kind
+from catalogs.sources.formats.folders import bare_clip, read_folder, with_sidecars
+from catalogs.sources.formats.kaldi import find_kaldi
+from catalogs.sources.formats.lhotse_manifests import find_lhotse, lhotse_kind
+from catalogs.sources.formats.read_speech import (
+    find_librispeech,
+    find_libritts,
+    find_mls,
+    find_vctk,
+)
+from catalogs.sources.formats.webdataset import is_tar
 from catalogs.sources.listing import Listing, SourceError
 from catalogs.sources.paths import absolute, file_identities, is_audio, printable, split_in
-from catalogs.sources.read_speech import find_librispeech, find_libritts, find_mls, find_vctk
 from catalogs.sources.source import Provenance, Source
-from catalogs.sources.tables import Table, is_json, is_table
+from catalogs.sources.tables.manifests import Table, is_json, is_table
 from catalogs.sources.tree import Folder, Part
-from catalogs.sources.webdataset import is_tar
-from catalogs.store.clip import Clip
 from configs.sources import SourceSettings
 
 # The first that knows a folder reads it.
@@ -54,13 +59,13 @@ def open_source(spec: str | os.PathLike[str], settings: SourceSettings | None = 
     path = absolute(spec.removeprefix("file://"))
     exists = bool(spec) and os.path.exists(path)  # noqa: PTH110
     if not exists and (spec.startswith("hf:") or re.fullmatch(r"[\w-]+", spec)):
-        from catalogs.hub.source import open_hub_source
+        from catalogs.sources.hub.source import open_hub_source
 
         return open_hub_source(spec, settings)
     if not exists and not is_url(path):
         raise SourceError(f"{spec} does not exist. For a dataset on the Hub, write hf:OWNER/NAME.")
     if settings.layout == "speechwash" or _is_own_output(path):
-        from catalogs.sources.own_output import open_own_output
+        from catalogs.sources.formats.own_output import open_own_output
 
         return open_own_output(path, settings)
     if is_url(path):

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from catalogs.clip import Clip
 from catalogs.sources.listing import short_hash
-from catalogs.store.clip import Clip
 
 _USER = r"[^\s/?#\"<>]*@|[^\s/:]+:(?!\d+/)[^\s@]{,200}@"  # An AWS secret may hold a slash.
 _URL = re.compile(rf"(?<=\w://)(?:{_USER})?([^\s?#\"<>]*)([^\s\"<>]*)")

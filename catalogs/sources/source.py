@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 
+from catalogs.clip import Clip
 from catalogs.sources.ids import GivenIds, with_unique_ids
 from catalogs.sources.languages import UNKNOWN, covers, is_known, to_bcp47
 from catalogs.sources.listing import SourceError
 from catalogs.sources.redaction import redacted
-from catalogs.store.clip import Clip
 from catalogs.store.schema import split_name
 from configs.sources import SourceSettings
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from catalogs.clip import Clip
 from catalogs.sources.disk_map import DiskMap
 from catalogs.sources.languages import UNKNOWN
 from catalogs.sources.listing import UNSTATED, Listing
 from catalogs.sources.paths import is_audio, printable
-from catalogs.store.clip import Clip
 from configs.sources import SourceSettings
 
 _IGNORED = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"}

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import yaml
 
 from catalogs.pages.markdown import fenced, front_matter, literal, table
-from catalogs.store.figures import amounts, fates, fates_by_language, score_title, telling_scores
+from catalogs.store.statistics import amounts, fates, fates_by_language, score_title, telling_scores
 
 CARD = "README.md"
 

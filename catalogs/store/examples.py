@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from catalogs.audio.encode import flac_bytes
 from catalogs.audio.samples import Waveform
+from catalogs.hash_sampling import hash_fraction
 from catalogs.store.folder import WORK, OutputFolder, in_parallel
-from catalogs.store.lots import lot
 from catalogs.store.rewriting import read_rows
 from catalogs.store.schema import Kept
 from catalogs.store.shards import Marker, ShardFile, ShardWriter, write_table
@@ -41,7 +41,7 @@ SCHEMA = pa.schema(
 
 
 @dataclass(frozen=True)
-class Example:
+class ListeningExample:
     id: str
     text: str | None
     language: str
@@ -53,7 +53,7 @@ class Example:
     after: bytes  # For a reverted clip, the enhancement that the guard refused.
 
 
-Ranked = tuple[str, float, Example]  # With its kind and its rank. The lowest ranks win.
+Ranked = tuple[str, float, ListeningExample]  # With its kind and its rank. The lowest ranks win.
 
 
 class Shortlist:
@@ -61,7 +61,9 @@ class Shortlist:
 
     def __init__(self, per_kind: int) -> None:
         self._per_kind = min(per_kind, PER_KIND)
-        self._held: dict[str, list[tuple[float, Callable[[], Example]]]] = defaultdict(list)
+        self._held: dict[str, list[tuple[float, Callable[[], ListeningExample]]]] = defaultdict(
+            list
+        )
 
     def offer(self, row: Kept, before: Waveform, after: Waveform, rate: int) -> None:
         scores = row.columns.get("vqscore_before"), row.columns.get("vqscore_after")
@@ -71,13 +73,13 @@ class Shortlist:
         ]
 
         @functools.cache
-        def example() -> Example:
+        def example() -> ListeningExample:
             about = row.id, row.text, row.language, row.outcome, row.reason
-            return Example(
+            return ListeningExample(
                 *about, *scores, flac_bytes(starts[0], rate), flac_bytes(starts[1], rate)
             )
 
-        ranks = {"reverted" if row.outcome == "original" else "random": lot(row.id)}
+        ranks = {"reverted" if row.outcome == "original" else "random": hash_fraction(row.id)}
         if row.outcome != "original" and scores[0] is not None and scores[1] is not None:
             ranks |= {"best": scores[0] - scores[1], "worst": scores[1] - scores[0]}
         for kind, rank in ranks.items():
@@ -98,7 +100,7 @@ def store_examples(writer: ShardWriter, ranked: Iterable[Ranked]) -> None:
 
 def stored_examples(folder: OutputFolder, marker: Marker) -> list[Ranked]:
     rows = read_rows(folder, marker.extras.get("examples"))
-    return [(row.pop("kind"), row.pop("rank"), Example(**row)) for row in rows]
+    return [(row.pop("kind"), row.pop("rank"), ListeningExample(**row)) for row in rows]
 
 
 def gather_examples(folder: OutputFolder, markers: Sequence[Marker]) -> list[ShardFile]:

@@ -4,16 +4,16 @@ import contextlib
 import json
 import os
 import posixpath
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import fsspec
 
+from catalogs.atomic import partial_name, replacing
 from catalogs.audio.storage import without_secrets
 from configs.errors import SpeechwashError
-from configs.threads import in_threads
+from configs.process.threads import in_threads
 
 WORK = ".work"
 PARTIAL = f"{WORK}/partial"
@@ -75,20 +75,12 @@ class OutputFolder:
                 self.fs.makedirs(posixpath.dirname(self.path(name)), exist_ok=True)
             self.fs.pipe_file(self.path(name), content)
             return
-        target, partial = Path(self.path(name)), Path(self.path(PARTIAL))
-        partial.mkdir(parents=True, exist_ok=True)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial /= uuid.uuid4().hex
+        target = Path(self.path(name))
         try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
+            with replacing(target, Path(self.path(PARTIAL), partial_name())) as partial:
+                partial.write_bytes(content)
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(target)) from error
-        finally:
-            partial.unlink(missing_ok=True)
 
     def write_json(self, name: str, value: Any, indent: int | None = None) -> None:
         self.write(name, json.dumps(value, indent=indent).encode())

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from catalogs.audio import storage
-from catalogs.store.clip import AudioRef, Clip, Seconds
+from catalogs.clip import AudioRef, Clip, Seconds
 from catalogs.store.folder import WORK, OutputFolder
 
 LEDGER = f"{WORK}/ledger"

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from catalogs.audio.storage import GZIP_DAMAGE, file_version
+from catalogs.clip import Seconds
 from catalogs.store import ledger, schema
-from catalogs.store.clip import Seconds
 from catalogs.store.folder import OutputFolder, in_parallel
 from catalogs.store.ledger import Entry, Shard
 from catalogs.store.shards import MAX_SECONDS

@@ -57,7 +57,7 @@ def check_destination(folder: OutputFolder, source: str) -> None:
         )
 
 
-class Run:
+class CleaningRun:
     """Make it while holding the folder's lease.
 
     `about` holds the `source`, `model` and `settings` of run.json, and `choices` all that decides

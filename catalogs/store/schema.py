@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from catalogs.store.clip import Seconds
+from catalogs.clip import Seconds
 
 FORMAT_VERSION = 1
 

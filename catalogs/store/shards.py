@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from catalogs.clip import LONGEST_CLIP
 from catalogs.store import schema
-from catalogs.store.clip import LONGEST_CLIP
 from catalogs.store.folder import WORK, OutputFolder
 from catalogs.store.schema import ColumnTypes, Dropped, Kept
 from catalogs.store.tally import Tally, add_to, tally_row

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from catalogs.store.replacing import replacing
+from catalogs.atomic import replacing
 from configs.errors import SettingsError
 from configs.streaming import ModelExportSettings
 from enhancer.inference.export_onnx import onnx_bytes

@@ -13,10 +13,10 @@ from catalogs.audio.decode import UnreadableAudio, probe, stream_audio
 from catalogs.audio.encode import UnwritableAudio, write_audio
 from catalogs.audio.resample import resample, resample_blocks
 from catalogs.audio.samples import Waveform
+from catalogs.clip import Seconds
 from catalogs.sources.mirror import MARK, FilePair
-from catalogs.store.clip import Seconds
 from configs.enhancing import EnhanceSettings
-from configs.threads import read_ahead
+from configs.process.threads import read_ahead
 from enhancer.inference.base import Enhancer
 from enhancer.inference.loading import load
 

@@ -9,7 +9,8 @@ import torch
 from catalogs.audio.resample import resample
 from enhancer.inference.chunking import overlapping_chunks
 from enhancer.networks.vqscore import SAMPLE_RATE, VqAutoencoder
-from enhancer.weights.checkpoint import SHIPPED, CheckpointError, load_checkpoint
+from enhancer.weights.checkpoint import SHIPPED, load_checkpoint
+from enhancer.weights.errors import CheckpointError
 
 CHUNK_SECONDS = 30
 

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from catalogs.audio.resample import resample_blocks
 from catalogs.audio.samples import join, reblock
-from catalogs.store.clip import Seconds
+from catalogs.clip import Seconds
 from enhancer.judges.pretrained import package_file
 
 RATE = 16000

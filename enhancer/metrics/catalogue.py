@@ -9,8 +9,8 @@ import numpy as np
 from catalogs.audio.resample import resample
 from configs.errors import SettingsError, import_extra
 from configs.scoring import QUICK, ScoreSettings
+from enhancer.judges.parts import Unscorable, check_length
 from enhancer.metrics import intrusive
-from enhancer.metrics.parts import Unscorable, check_length
 
 # Codecs pad the end of a clip. A larger difference in length means that the two are not aligned.
 PADDING_SECONDS = 0.08
@@ -139,15 +139,15 @@ def _lps(settings: ScoreSettings, device: str) -> Measure:
 
 
 def _spksim(settings: ScoreSettings, device: str) -> Measure:
-    from enhancer.judges.speaker import load_speaker_encoder
+    from enhancer.judges.speakers.encoder import load_speaker_encoder
 
     embed = load_speaker_encoder(settings.speaker_model, device).embed
     return _paired(lambda a, b, rate: float(embed(a, rate) @ embed(b, rate)), aligned=False)
 
 
 def _cacc(settings: ScoreSettings, device: str) -> Measure:
-    from enhancer.judges.normalise import normalise
-    from enhancer.judges.recogniser import Recogniser
+    from enhancer.judges.asr.recogniser import Recogniser
+    from enhancer.judges.text.normalise import normalise
     from enhancer.metrics.error_rates import cer
 
     recogniser = Recogniser(settings.recogniser, device)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from catalogs.audio.resample import resample
+from enhancer.judges.parts import Unscorable, check_length, equal_parts
 from enhancer.judges.pretrained import ModelUnavailable, fetch_pretrained, load_transformer
 from enhancer.metrics.error_rates import count_errors
-from enhancer.metrics.parts import Unscorable, check_length, equal_parts
 
 RATE = 16000
 SHORTEST = 0.1  # Seconds.

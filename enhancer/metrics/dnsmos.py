@@ -14,7 +14,7 @@ import torch
 from torch.nn import functional
 
 from catalogs.audio.resample import resample
-from enhancer.metrics.parts import Unscorable
+from enhancer.judges.parts import Unscorable
 
 RATE = 16000
 WINDOW_SECONDS = 9.01

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from enhancer.judges.normalise import normalise, split_words
+from enhancer.judges.text.normalise import normalise, split_words
 
 
 @dataclass(frozen=True)

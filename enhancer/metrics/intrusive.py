@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from catalogs.audio.resample import resample
 from configs.errors import import_extra
-from enhancer.metrics.parts import Unscorable, mean_over_parts
+from enhancer.judges.parts import Unscorable, mean_over_parts
 
 # Spectra are floored this far under the reference's mean power. A fixed floor would make the
 # distance depend on the recording level, and with none it is ruled by bins that nobody hears.

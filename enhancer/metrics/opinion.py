@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from catalogs.atomic import replacing
 from catalogs.audio.resample import resample
-from catalogs.store.replacing import replacing
 from configs.errors import import_extra
+from enhancer.judges.parts import check_length, mean_over_parts
 from enhancer.judges.pretrained import ModelUnavailable, fetch_pretrained
-from enhancer.metrics.parts import check_length, mean_over_parts
 
 Predictor = Callable[[np.ndarray, int], float]
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
+from catalogs.clip import AudioRef, Clip
 from catalogs.sources.disk_map import DiskMap
-from catalogs.store.clip import AudioRef, Clip
 
 AMBIGUOUS = ""
 

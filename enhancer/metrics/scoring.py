@@ -8,12 +8,11 @@ from itertools import chain
 import numpy as np
 
 from catalogs.audio.decode import UnreadableAudio, read_audio, stream_audio
-from catalogs.store.clip import AudioRef, Clip, Seconds
-from catalogs.store.shards import MAX_SECONDS
+from catalogs.clip import LONGEST_CLIP, AudioRef, Clip, Seconds
 from configs.errors import SettingsError, SpeechwashError
 from configs.scoring import ScoreSettings
+from enhancer.judges.parts import Unscorable
 from enhancer.metrics.catalogue import CATALOGUE, Measure, Sample
-from enhancer.metrics.parts import Unscorable
 from enhancer.metrics.references import Job
 
 
@@ -55,7 +54,7 @@ def _score(settings: ScoreSettings, names: Sequence[str], job: Job) -> ClipScore
             for name in names:
                 try:
                     if not is_whole and (CATALOGUE[name].needs_reference or name == "cacc"):
-                        raise Unscorable(f"the clip is longer than {MAX_SECONDS / 60:.0f} minutes")
+                        raise Unscorable(f"the clip is longer than {LONGEST_CLIP / 60:.0f} minutes")
                     if CATALOGUE[name].needs_reference and no_reference:
                         raise Unscorable(no_reference)
                     values = np.atleast_1d(_load(name, settings)(sample))
@@ -77,7 +76,7 @@ def _score(settings: ScoreSettings, names: Sequence[str], job: Job) -> ClipScore
 
 def _samples(job: Job) -> Iterator[tuple[Sample, str | None, bool]]:
     """The clip, why it has no reference, and whether it is whole: a long one comes in parts."""
-    rate, blocks = stream_audio(_audio_of(job.clip), MAX_SECONDS)
+    rate, blocks = stream_audio(_audio_of(job.clip), LONGEST_CLIP)
     first, second = next(blocks), next(blocks, None)
     if second is not None:
         for block in chain([first, second], blocks):
@@ -89,7 +88,7 @@ def _samples(job: Job) -> Iterator[tuple[Sample, str | None, bool]]:
         text = text or job.reference.text
         language = job.reference.language if language == "und" else language
         try:
-            reference = read_audio(_audio_of(job.reference), MAX_SECONDS)
+            reference = read_audio(_audio_of(job.reference), LONGEST_CLIP)
         except UnreadableAudio as error:
             problem = f"its reference: {error.reason}"
     yield Sample(first, rate, reference, text, language), problem, True

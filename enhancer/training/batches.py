@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from configs.errors import SettingsError
-from configs.stopping import STOP_SIGNALS
+from configs.process.stopping import STOP_SIGNALS
 from configs.training import StageSettings
 from enhancer.simulation.simulator import Simulator
 from enhancer.spectral.patching import guess_missing

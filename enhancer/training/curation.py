@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from configs.errors import SettingsError
-from configs.limits import usable_cores
-from configs.threads import in_threads
+from configs.process.limits import usable_cores
+from configs.process.threads import in_threads
 from configs.training import CurationSettings
 from enhancer.inference.vqscore import VqScorer
 from enhancer.simulation.pool import Pool

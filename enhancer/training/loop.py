@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from configs.errors import SpeechwashError
-from configs.stopping import on_stop
+from configs.process.stopping import on_stop
 from configs.training import MachineSettings
 from enhancer.training.batches import Batch, SimulatedBatches, stream_batches
 from enhancer.training.machine import share_cores

@@ -11,7 +11,7 @@ from lightning.fabric.plugins import MixedPrecision
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.fabric.strategies import DDPStrategy
 
-from configs.limits import usable_cores
+from configs.process.limits import usable_cores
 from configs.training import MachineSettings
 from enhancer.inference.devices import resolve_device
 

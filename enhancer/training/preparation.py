@@ -14,11 +14,11 @@ from filelock import FileLock
 from catalogs.audio.decode import UnreadableAudio, stream_audio
 from catalogs.audio.resample import resample
 from catalogs.audio.storage import without_secrets
-from catalogs.store.clip import Clip
-from catalogs.store.lots import lot
+from catalogs.clip import Clip
+from catalogs.hash_sampling import hash_fraction as lot
 from configs.errors import SettingsError
-from configs.limits import usable_cores
-from configs.threads import in_threads
+from configs.process.limits import usable_cores
+from configs.process.threads import in_threads
 from configs.training import RATES, DataSettings
 from enhancer.inference.chunking import overlapping_chunks
 from enhancer.simulation.pool import Pool, Recording

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from catalogs.store.replacing import replacing
+from catalogs.atomic import replacing
 from configs.errors import SettingsError
 from configs.loading import flatten
 from configs.training import SimulationSettings, TrainSettings

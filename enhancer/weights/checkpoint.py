@@ -13,9 +13,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import nn
 
-from catalogs.store.replacing import replacing
-from configs.errors import SpeechwashError
+from catalogs.atomic import replacing
 from enhancer.networks.two_stage import TwoStage
+from enhancer.weights.errors import CheckpointError
 
 FORMAT_VERSION = 1
 METADATA_KEY = "speechwash"
@@ -29,10 +29,6 @@ KINDS = {
     "paper_realtime": ("paper_realtime", "PaperRealtime", "PaperRealtimeArchitecture"),
     "vqscore": ("vqscore", "VqAutoencoder", "VqArchitecture"),
 }
-
-
-class CheckpointError(SpeechwashError):
-    """A weights file cannot be used."""
 
 
 def build_network(description: dict[str, Any]) -> nn.Module:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from enhancer.networks.paper_offline import PaperOffline, PaperOfflineArchitecture
 from enhancer.networks.paper_realtime import PaperRealtime, PaperRealtimeArchitecture
-from enhancer.weights.checkpoint import CheckpointError
+from enhancer.weights.errors import CheckpointError
 
 
 @dataclass(frozen=True)

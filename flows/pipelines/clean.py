@@ -13,20 +13,21 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
 from catalogs.audio.storage import is_url, without_secrets
+from catalogs.clip import Clip
 from catalogs.sources.recognise import open_source
 from catalogs.sources.source import Source
 from catalogs.store import ledger, rewriting, schema
-from catalogs.store.clip import Clip
-from catalogs.store.figures import telling_scores
 from catalogs.store.folder import OutputFolder
 from catalogs.store.lock import check_lease, lease
 from catalogs.store.planner import MIN_SECONDS, Changes, Planner
-from catalogs.store.run import ATTEMPTS, REPORT, Run, check_destination
+from catalogs.store.run import ATTEMPTS, REPORT, CleaningRun, check_destination
 from catalogs.store.shards import Marker
+from catalogs.store.statistics import telling_scores
 from configs.cleaning import CleanSettings
 from configs.errors import SpeechwashError
-from enhancer.cleaning import planning, shard, voices
-from enhancer.cleaning.job import Job, ModelFacts, fetch_aligner, needs_transcripts
+from flows.cleaning import shard, voices
+from flows.cleaning.job import Job, ModelFacts, fetch_aligner, needs_transcripts
+from flows.cleaning.plan import offer_clips, offer_pieces, uncut
 from flows.pipelines.clean_summary import Summary
 from flows.report.build import write_report
 from flows.runtime.executors import open_workers, ready_models
@@ -71,13 +72,13 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
         corpus = open_source(str(source), settings.source)
         tell_terminal(f"Recognised: {corpus.description}.")
         if settings.publish.repo:
-            from catalogs.hub.publish import check_access
+            from catalogs.publishing.publish import check_access
 
             check_access(settings.publish, asdict(corpus.provenance))
         model = ready_models(workers, settings)
         # Workers stop before the lease is let go.
         with lease(folder) as held, contextlib.closing(workers):
-            run = Run(
+            run = CleaningRun(
                 folder,
                 _about(str(source), corpus, model, settings),
                 {"weights": model.digest, **settings.shaping_the_rows()},
@@ -142,7 +143,7 @@ def _about(spec: str, corpus: Source, model: ModelFacts, settings: CleanSettings
 
 
 def _plan_and_clean(
-    corpus: Source, run: Run, job: Job, workers: Workers
+    corpus: Source, run: CleaningRun, job: Job, workers: Workers
 ) -> tuple[list[Marker], Changes, int]:
     """Every shard's marker, what the source had changed, and how many shards were cleaned."""
     shards, changes = _plan(corpus, run, job, workers)
@@ -158,17 +159,17 @@ def _plan_and_clean(
 
 
 def _plan(
-    corpus: Source, run: Run, job: Job, workers: Workers
+    corpus: Source, run: CleaningRun, job: Job, workers: Workers
 ) -> tuple[list[ledger.Shard], Changes]:
     folder, settings = OutputFolder(job.output), job.settings
     with Planner(folder, settings.prune) as planner:
         listing = _counted(corpus.clips(planner.source_of))
-        recordings = planning.offer_clips(planner, listing, job.recipe, settings.segment)
-        uncut = planning.uncut(folder, recordings, job.recipe)
-        fetch_aligner(settings, [recording.clip for recording in uncut])
-        _each(cut_recording, "Cutting", uncut, lambda entry: (entry,), job, workers)
+        recordings = offer_clips(planner, listing, job.recipe, settings.segment)
+        waiting = uncut(folder, recordings, job.recipe)
+        fetch_aligner(settings, [recording.clip for recording in waiting])
+        _each(cut_recording, "Cutting", waiting, lambda entry: (entry,), job, workers)
         for recording in recordings:
-            planning.offer_pieces(planner, folder, recording, job.recipe)
+            offer_pieces(planner, folder, recording, job.recipe)
         changes = planner.changes()
         run.begin(changes, planner.columns)
         # Where Whisper reads every clip, a small shard leaves its windows half empty.

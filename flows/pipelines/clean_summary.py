@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from catalogs.pages.markdown import fenced
-from catalogs.store.figures import amounts, counted, fates, score_title, spell_time
 from catalogs.store.planner import Changes
+from catalogs.store.statistics import amounts, fates, score_title
+from catalogs.wording import counted, spell_time
 
 _REASONS = 4
 

@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from catalogs.hub.publish import Published
+from catalogs.publishing.publish import Published
 from configs.publishing import PublishSettings
 from flows.publishing import publish_with_progress
 from flows.runtime.parameters import hiding_secrets

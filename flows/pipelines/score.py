@@ -8,17 +8,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 
+from catalogs.clip import Clip
+from catalogs.hash_sampling import hash_fraction
 from catalogs.sources.recognise import open_source
 from catalogs.sources.source import Source
-from catalogs.store.clip import Clip
-from catalogs.store.lots import lot
 from configs.errors import SpeechwashError
 from configs.scoring import ScoreSettings
 from enhancer.metrics.catalogue import choose_metrics
 from enhancer.metrics.references import Job, References
 from enhancer.metrics.scoring import ClipScores, find_missing, score_clips
 from enhancer.metrics.summary import Summary
-from flows.runtime.machine import seats
+from flows.runtime.machine import allocate_workers
 from flows.runtime.progress import progress_bar
 from flows.runtime.workers import LocalWorkers, Workers
 
@@ -41,7 +41,7 @@ def score_corpus(
     corpus = open_source(source, settings.source)
     print(f"Recognised: {corpus.description}.", file=sys.stderr)
     jobs, count = _list_jobs(corpus, reference, settings)
-    with LocalWorkers(seats(settings.workers, settings.device, count)) as workers:
+    with LocalWorkers(allocate_workers(settings.workers, settings.device, count)) as workers:
         names = [metric.name for metric in metrics]
         # One worker goes first, so that each model is downloaded once.
         summary = Summary(metrics, settings, workers.run(find_missing, settings, names))
@@ -65,7 +65,9 @@ def _list_jobs(
 
     clips: Iterable[Clip]
     if settings.sample:  # By id, so that a corpus and its cleaned copy give the same sample.
-        chosen = heapq.nsmallest(settings.sample, enumerate(light_clips()), lambda c: lot(c[1].id))
+        chosen = heapq.nsmallest(
+            settings.sample, enumerate(light_clips()), lambda c: hash_fraction(c[1].id)
+        )
         clips, count = [clip for _, clip in sorted(chosen)], len(chosen)
     else:
         clips, count = light_clips(), sum(1 for _ in corpus.clips())

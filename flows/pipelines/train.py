@@ -13,7 +13,7 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
 from configs.errors import SpeechwashError
-from configs.stopping import on_stop
+from configs.process.stopping import on_stop
 from configs.training import TrainSettings
 from flows.runtime.parameters import hiding_secrets
 

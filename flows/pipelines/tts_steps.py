@@ -9,7 +9,7 @@ from typing import Any
 
 from configs.errors import import_extra
 from configs.tts import TtsSettings
-from enhancer.judges.recogniser import fetch_recogniser
+from enhancer.judges.asr.recogniser import fetch_recogniser
 from flows.runtime.progress import progress_bar
 from tts_eval.codecs.loading import find_nemo_file, load_codec
 from tts_eval.data.encoding import encode_arm

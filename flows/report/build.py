@@ -9,10 +9,11 @@ from typing import Any
 import yaml
 
 from catalogs.pages.shell import render_page
-from catalogs.store import figures
+from catalogs.store import statistics
 from catalogs.store.card import without_folders
 from catalogs.store.reader import CleanedCorpus, open_output
 from catalogs.store.run import REPORT
+from catalogs.wording import counted
 from configs.reporting import ReportSettings
 from flows.report.distributions import survey
 from flows.report.listening import listening_tabs
@@ -33,9 +34,9 @@ def write_report(
 
 def render_report(corpus: CleanedCorpus, settings: ReportSettings) -> str:
     run = corpus.run
-    by_language = figures.fates_by_language(run["tally"]).items()
+    by_language = statistics.fates_by_language(run["tally"]).items()
     languages = sorted(by_language, key=lambda item: -item[1].given.seconds)
-    by_reason = figures.amounts(run["tally"], "outcome", "reason").items()
+    by_reason = statistics.amounts(run["tally"], "outcome", "reason").items()
     reasons = [(outcome, reason, amount) for (outcome, reason), amount in by_reason if reason]
     # People pass reports around, so they hold no local paths.
     return render_page(
@@ -45,7 +46,7 @@ def render_report(corpus: CleanedCorpus, settings: ReportSettings) -> str:
         name=without_folders(run["source"]["name"]),
         model=without_folders(run["model"]["name"]),
         settings=yaml.safe_dump(without_folders(run["settings"]), allow_unicode=True),
-        total=figures.fates(run["tally"]),
+        total=statistics.fates(run["tally"]),
         languages=languages[:MAX_LANGUAGES],
         language_count=len(languages),
         reasons=reasons[:MAX_REASONS],
@@ -58,12 +59,12 @@ def render_report(corpus: CleanedCorpus, settings: ReportSettings) -> str:
 
 
 def _score_tiles(run: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
-    kept = figures.fates(run["tally"]).kept.clips
-    for name, score in figures.telling_scores(run).items():
+    kept = statistics.fates(run["tally"]).kept.clips
+    for name, score in statistics.telling_scores(run).items():
         before, after = score["before"], score["after"]
-        sample = f", on {figures.counted(score['clips'])}" if score["clips"] < kept else ""
+        sample = f", on {counted(score['clips'])}" if score["clips"] < kept else ""
         note = f"{before:.3f} → {after:.3f}{sample}"
-        yield figures.score_title(name), f"{after - before:+.3f}", note
+        yield statistics.score_title(name), f"{after - before:+.3f}", note
 
 
 def _first_drops(corpus: CleanedCorpus) -> dict[str, list[dict[str, Any]]]:

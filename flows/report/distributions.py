@@ -8,8 +8,9 @@ import pyarrow as pa
 from markupsafe import Markup
 
 from catalogs.pages.plots import histogram
-from catalogs.store.figures import counted, score_title
 from catalogs.store.reader import CleanedCorpus
+from catalogs.store.statistics import score_title
+from catalogs.wording import counted
 
 MAX_SHARDS = 2000  # Over 300 hours: enough for a histogram, at a cost that no longer grows.
 MAX_SPEAKERS = 12

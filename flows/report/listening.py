@@ -12,7 +12,7 @@ from catalogs.pages.players import Take, player
 from catalogs.store.reader import CleanedCorpus
 
 KINDS = {
-    "random": ("Random", "Enhanced clips drawn by lot: the fairest picture of the dataset."),
+    "random": ("Random", "Enhanced clips drawn at random: the fairest picture of the dataset."),
     "best": ("Best", "The clips whose VQScore rose most."),
     "worst": ("Worst", "The enhanced clips whose VQScore rose least. Any harm should show here."),
     "reverted": (

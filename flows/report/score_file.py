@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from catalogs.store.replacing import replacing
+from catalogs.atomic import replacing
 from configs.errors import SettingsError
 from enhancer.metrics.scoring import ClipScores
 from enhancer.metrics.summary import Summary

@@ -9,7 +9,7 @@ from rich.columns import Columns
 from rich.console import Console
 from rich.table import Table
 
-from catalogs.store.figures import counted, spell_time
+from catalogs.wording import counted, spell_time
 from enhancer.metrics.catalogue import Metric
 from enhancer.metrics.intervals import mean_interval
 from enhancer.metrics.summary import Summary

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from configs.cleaning import ExecutorSettings
 from configs.errors import SpeechwashError, import_extra
-from flows.runtime.machine import Seat, seats
+from flows.runtime.machine import WorkerResources, allocate_workers
 from flows.runtime.workers import Workers, WorkFailed, attempt, result_of
 
 R = TypeVar("R")
@@ -143,8 +143,13 @@ def _runner_arguments(settings: ExecutorSettings, device: str) -> dict[str, Any]
         return cluster_arguments(settings.slurm, _DASHBOARD)
     import distributed
 
-    def nanny(seat: Seat) -> dict[str, Any]:
-        options = {"nthreads": 1, "memory_limit": 0, "host": _LOOPBACK, "env": seat.environment}
+    def nanny(resources: WorkerResources) -> dict[str, Any]:
+        options = {
+            "nthreads": 1,
+            "memory_limit": 0,
+            "host": _LOOPBACK,
+            "env": resources.environment,
+        }
         quiet = {"silence_logs": logging.CRITICAL, "dashboard_address": _DASHBOARD}
         return {"cls": distributed.Nanny, "options": options | quiet}
 
@@ -153,7 +158,7 @@ def _runner_arguments(settings: ExecutorSettings, device: str) -> dict[str, Any]
         "cluster_class": distributed.SpecCluster,
         "cluster_kwargs": {
             "scheduler": {"cls": distributed.Scheduler, "options": scheduler},
-            "workers": dict(enumerate(map(nanny, seats(settings.workers, device)))),
+            "workers": dict(enumerate(map(nanny, allocate_workers(settings.workers, device)))),
         },
     }
 

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator
 
 from configs.cleaning import CleanSettings
-from configs.limits import usable_cores
-from enhancer.cleaning.job import ModelFacts, check_models, fetch_models, load_what_is_at_hand
-from flows.runtime.machine import Seat, seats
+from configs.process.limits import usable_cores
+from flows.cleaning.job import ModelFacts, check_models, fetch_models, load_what_is_at_hand
+from flows.runtime.machine import WorkerResources, allocate_workers
 from flows.runtime.progress import progress_bar
 from flows.runtime.workers import LocalWorkers, Workers
 
@@ -19,7 +19,7 @@ def open_workers(settings: CleanSettings) -> Workers:
     if early := _early.pop(settings.model_dump_json(), None):
         return early
     if _is_local(settings):
-        return LocalWorkers(seats(settings.executor.workers, settings.device))
+        return LocalWorkers(allocate_workers(settings.executor.workers, settings.device))
     from flows.runtime.cluster import DaskWorkers
 
     return DaskWorkers(settings.executor, settings.device)
@@ -31,7 +31,7 @@ def starting_early(settings: CleanSettings) -> Iterator[None]:
     if not _is_local(settings):
         yield
         return
-    with LocalWorkers(seats(settings.executor.workers, settings.device)) as workers:
+    with LocalWorkers(allocate_workers(settings.executor.workers, settings.device)) as workers:
         # Prefect's server and this process need a core each, and nothing starts before they have.
         spare = max(1, usable_cores() - 2)
         workers.warm_up(min(_EARLY_WORKERS, spare), load_what_is_at_hand, settings)
@@ -50,7 +50,7 @@ def ready_models(workers: Workers, settings: CleanSettings) -> ModelFacts:
         if isinstance(workers, LocalWorkers):
             return workers.run(check_models, settings)
         # A cluster's workers may be hours away in a queue, and this machine may have no GPU.
-        with LocalWorkers([Seat(threads=1)]) as nearby:
+        with LocalWorkers([WorkerResources(threads=1)]) as nearby:
             on_cpu = settings.model_copy(update={"device": "cpu", "precision": "float32"})
             return nearby.run(check_models, on_cpu)
 

@@ -8,7 +8,7 @@ from catalogs.sources.mirror import FilePair
 from configs.enhancing import EnhanceSettings
 from enhancer.inference.files import FileResult, enhance_files
 from enhancer.inference.loading import fetch_weights
-from flows.runtime.machine import Seat, seats
+from flows.runtime.machine import WorkerResources, allocate_workers
 from flows.runtime.workers import LocalWorkers
 
 # Of input: a minute or two of speech, and about the work for which a worker is worth starting.
@@ -27,7 +27,7 @@ def enhance_all(
     tasks = _tasks(pairs)
     most_tasks = min(count, 1 + size // _TASK_BYTES + count // _TASK_FILES)
     if most_tasks > 1 and settings.workers != 1:
-        workers = seats(settings.workers, settings.device, most_tasks)
+        workers = allocate_workers(settings.workers, settings.device, most_tasks)
         if len(workers) > 1:
             fetch_weights(settings.model)
             yield from _in_workers(tasks, workers, settings)
@@ -37,7 +37,7 @@ def enhance_all(
 
 
 def _in_workers(
-    tasks: Iterator[list[FilePair]], workers: list[Seat], settings: EnhanceSettings
+    tasks: Iterator[list[FilePair]], workers: list[WorkerResources], settings: EnhanceSettings
 ) -> Iterator[FileResult]:
     count = len(workers)
     running: set[Future[list[FileResult]]] = set()

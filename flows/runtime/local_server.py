@@ -12,8 +12,8 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from catalogs.store.replacing import replacing
-from configs.child import Parent
+from catalogs.atomic import replacing
+from configs.process.child import Parent
 from flows.runtime.machine import cache_folder
 
 

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from configs.limits import usable_cores, usable_memory
+from configs.process.limits import usable_cores, usable_memory
 
 WORKER_MEMORY = 1.5 * 2**30
 _THREAD_VARIABLES = (
@@ -26,7 +26,7 @@ _EVERY_WORKER = {
 
 
 @dataclass(frozen=True)
-class Seat:
+class WorkerResources:
     """What one worker may use."""
 
     threads: int
@@ -39,7 +39,9 @@ class Seat:
         return variables | ({"CUDA_VISIBLE_DEVICES": self.gpu} if self.gpu else {})
 
 
-def seats(workers: int | None, device: str, jobs: int | None = None) -> list[Seat]:
+def allocate_workers(
+    workers: int | None, device: str, jobs: int | None = None
+) -> list[WorkerResources]:
     """One worker for each GPU, or else for each core that there is memory for.
 
     Where there are fewer `jobs` than that, fewer workers share all the cores.
@@ -51,7 +53,10 @@ def seats(workers: int | None, device: str, jobs: int | None = None) -> list[Sea
     count = workers or len(gpus) or max(1, min(cores, int(usable_memory() / WORKER_MEMORY)))
     count = min(count, jobs or count)
     threads = max(1, cores // count)
-    return [Seat(threads, gpus[index % len(gpus)] if gpus else None) for index in range(count)]
+    return [
+        WorkerResources(threads, gpus[index % len(gpus)] if gpus else None)
+        for index in range(count)
+    ]
 
 
 def visible_gpus() -> list[str]:

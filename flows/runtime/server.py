@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from catalogs.audio.storage import without_secrets
-from configs.child import Child, ChildDied
 from configs.errors import SpeechwashError
+from configs.process.child import Child, ChildDied
 
 
 class ServerError(SpeechwashError):

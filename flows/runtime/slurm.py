@@ -14,7 +14,7 @@ from dask_jobqueue.slurm import SLURMCluster, SLURMJob
 from distributed.core import Status
 
 from configs.cleaning import SlurmSettings
-from flows.runtime.machine import Seat, cache_folder
+from flows.runtime.machine import WorkerResources, cache_folder
 
 POLL_SECONDS = 20.0
 TRIES = 3  # Of each job, while no worker at all is connected.
@@ -31,7 +31,9 @@ def cluster_arguments(slurm: SlurmSettings, dashboard: str) -> dict[str, Any]:
     if missing := [name for name in ("sbatch", "squeue", "scancel") if not shutil.which(name)]:
         raise OSError(f"there is no {missing[0]} here. Run this where Slurm jobs can be submitted.")
     seconds = round(slurm.minutes * 60)
-    exports = [f"export {k}={shlex.quote(v)}" for k, v in Seat(slurm.cores).environment.items()]
+    exports = [
+        f"export {k}={shlex.quote(v)}" for k, v in WorkerResources(slurm.cores).environment.items()
+    ]
     margin = min(seconds // 4, 600)
     return {
         "cluster_class": SLURMCluster,

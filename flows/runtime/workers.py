@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
-from configs.child import Child, ChildDied, Parent
 from configs.errors import SpeechwashError
-from flows.runtime.machine import Seat
+from configs.process.child import Child, ChildDied, Parent
+from flows.runtime.machine import WorkerResources
 
 R = TypeVar("R")
 
@@ -78,14 +78,14 @@ class Workers:
 class _Process:
     """A worker that starts when it is first needed, and again if it has died."""
 
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
+    def __init__(self, resources: WorkerResources) -> None:
+        self._resources = resources
         self.child: Child | None = None
         self._unanswered = 0
 
     def send(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
         if self.child is None or not self.child.is_alive:
-            self.child, self._unanswered = Child(__spec__.name, self._seat.environment), 0
+            self.child, self._unanswered = Child(__spec__.name, self._resources.environment), 0
             self.child.send(sys.path)
         self.child.send((function, arguments))
         self._unanswered += 1
@@ -100,9 +100,9 @@ class _Process:
 class LocalWorkers(Workers):
     """Processes on this machine. One that dies takes only its own shard with it."""
 
-    def __init__(self, seats: Sequence[Seat]) -> None:
-        self.count = len(seats)
-        self._processes = [_Process(seat) for seat in seats]
+    def __init__(self, allocations: Sequence[WorkerResources]) -> None:
+        self.count = len(allocations)
+        self._processes = [_Process(resources) for resources in allocations]
         # Last in, first out: a small job uses the few workers that have their models loaded.
         self._idle: queue.LifoQueue[_Process] = queue.LifoQueue()
         for process in reversed(self._processes):

@@ -27,7 +27,7 @@ from catalogs.audio.encode import write_audio
 from catalogs.audio.resample import resample
 from catalogs.store.reader import open_output
 from enhancer.judges import vad
-from enhancer.judges.normalise import normalise
+from enhancer.judges.text.normalise import normalise
 from tests.support.shared_data import SHARED
 
 RATE = 22050

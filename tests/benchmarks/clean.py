@@ -190,7 +190,7 @@ def plan(folder, options):
     from catalogs.store.folder import OutputFolder
     from catalogs.store.planner import Planner
     from configs.shaping import SegmentSettings
-    from enhancer.cleaning.planning import offer_clips
+    from flows.cleaning.plan import offer_clips
 
     shutil.rmtree(folder := folder / "plan", ignore_errors=True)
     (folder / "audio").mkdir(parents=True)
@@ -223,7 +223,7 @@ def coordinator(folder, options):
 
     from catalogs.store.shards import Marker
     from configs.cleaning import CleanSettings
-    from enhancer.cleaning.job import Job
+    from flows.cleaning.job import Job
     from flows.pipelines.clean import clean_shard
     from flows.runtime.server import prefect_session
     from flows.runtime.spreading import spread

@@ -13,7 +13,7 @@ from lhotse import Recording
 
 from catalogs.audio.decode import read_audio
 from catalogs.audio.encode import write_audio
-from catalogs.store.clip import AudioRef
+from catalogs.clip import AudioRef
 from tests.support.speech import noisy_clips
 
 CLIP_SECONDS = 5

@@ -22,7 +22,7 @@ from catalogs.audio.resample import resample
 from catalogs.sources.recognise import open_source
 from catalogs.store.reader import open_output
 from configs.judges import RecogniserSettings
-from enhancer.judges.recogniser import Recogniser
+from enhancer.judges.asr.recogniser import Recogniser
 from enhancer.metrics.error_rates import Errors, character_errors
 from enhancer.metrics.intervals import paired_interval
 from enhancer.simulation import degradations, noises, rooms

@@ -8,7 +8,7 @@ import torch
 from catalogs.audio.decode import read_audio
 from catalogs.audio.resample import resample
 from enhancer.judges import vad
-from enhancer.judges.recogniser import Recogniser, fetch_recogniser
+from enhancer.judges.asr.recogniser import Recogniser, fetch_recogniser
 from enhancer.metrics.dnsmos import dnsmos
 from enhancer.metrics.error_rates import Errors, character_errors
 from tests.support.shared_data import SHARED

@@ -21,7 +21,7 @@ from catalogs.audio.decode import read_audio, stream_audio
 from catalogs.sources.recognise import open_source
 from catalogs.store.shards import MAX_SECONDS
 from configs.errors import SpeechwashError
-from enhancer.cleaning.captions import read_captions
+from flows.cleaning.segmentation.captions import read_captions
 
 MEMORY_CAP, SECONDS_CAP = 2 << 30, 120
 MB = 1 << 20
@@ -91,7 +91,7 @@ def captions(folder, megabytes):
 
 def alignment(folder, megabytes, hours):
     """A text of which a stretch in the middle is heard, at a sentence in 3.5 s."""
-    from tests.enhancer.test_align import follow
+    from tests.flows.cleaning.segmentation.test_alignment import follow
 
     choose = random.Random(0)
     words = ["".join(choose.choices("aeioubdgklmnprst", k=5)) for _ in range(5000)]

@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from catalogs.store.clip import AudioRef, Clip
+from catalogs.clip import AudioRef, Clip
 from configs.shaping import SegmentSettings
-from enhancer.cleaning.segment import Segmenter
-from tests.enhancer.test_align import follow, misheard, sentences
+from flows.cleaning.segmentation.segmenter import Segmenter
+from tests.flows.cleaning.segmentation.test_alignment import follow, misheard, sentences
 from tests.support.speech import clean_clips
 
 SENTENCES_AN_HOUR = 1030  # As `follow` times them.

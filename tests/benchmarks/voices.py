@@ -10,8 +10,8 @@ from collections import Counter
 import numpy as np
 
 from catalogs.audio.decode import read_audio
-from enhancer.cleaning.speakers import Voices
-from enhancer.judges.speaker import load_speaker_encoder
+from enhancer.judges.speakers.clustering import Voices
+from enhancer.judges.speakers.encoder import load_speaker_encoder
 from tests.support.shared_data import SHARED
 
 

@@ -13,7 +13,7 @@ import psutil
 import soundfile
 
 from catalogs.store.reader import open_output
-from flows.runtime.machine import Seat
+from flows.runtime.machine import WorkerResources
 
 RATE = 8000
 COMMAND = [sys.executable, "-P", "-m", "flows.cli"]
@@ -133,7 +133,7 @@ def dask_cluster(folder, workers):
     processes = [
         subprocess.Popen(
             [sys.executable, "-P", "-m", "dask", *role, *common, "--scheduler-file", file],
-            env=os.environ | Seat(threads=1).environment,
+            env=os.environ | WorkerResources(threads=1).environment,
             stderr=subprocess.DEVNULL,
         )
         for role in roles

@@ -1,7 +1,7 @@
 """Reading a clip for the experiment, within its limits."""
 
 from catalogs.audio.decode import UnreadableAudio, read_audio
-from catalogs.store.clip import AudioRef
+from catalogs.clip import AudioRef
 from configs.tts import DataSettings
 from tts_eval.codecs.codec import Audio
 

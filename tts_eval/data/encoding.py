@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from catalogs.audio import storage
+from tts_eval.clips import PairedClip
 from tts_eval.codecs.codec import Codes
 from tts_eval.codecs.loading import load_codec
 from tts_eval.data.audio import usable_audio
-from tts_eval.data.clips import PairedClip
 from tts_eval.experiment import Experiment
 from tts_eval.files import ExperimentError, Progress, chunks, fingerprint, write_arrays
 

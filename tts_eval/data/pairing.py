@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from catalogs.audio.storage import without_secrets
+from catalogs.clip import Clip
 from catalogs.sources.recognise import open_source
 from catalogs.store.card import without_folders
-from catalogs.store.clip import Clip
 from catalogs.store.folder import OutputFolder
 from catalogs.store.reader import open_output, read_run
 from configs.sources import SourceSettings
 from configs.tts import TtsSettings
-from tts_eval.data.clips import ENHANCED, ORIGINAL, PairedClip
+from tts_eval.clips import ENHANCED, ORIGINAL, PairedClip
 from tts_eval.files import ExperimentError
 
 Corpus = Mapping[str, str]  # The SOURCE of each arm.

@@ -12,8 +12,8 @@ from catalogs.audio.encode import flac_bytes
 from catalogs.store.folder import OutputFolder
 from catalogs.store.lock import lease
 from configs.tts import TtsSettings
+from tts_eval.clips import ENHANCED, ORIGINAL, PairedClip
 from tts_eval.data.audio import usable_audio
-from tts_eval.data.clips import ENHANCED, ORIGINAL, PairedClip
 from tts_eval.data.pairing import Corpus, Pairing, pair_corpora
 from tts_eval.data.speakers import group_by_voice
 from tts_eval.data.splitting import Split, is_for_training, split_language

@@ -7,10 +7,10 @@ import numpy as np
 
 from catalogs.audio import storage
 from configs.tts import TtsSettings
-from enhancer.cleaning.speakers import Voices
-from enhancer.judges.speaker import SpeakerEncoder, load_speaker_encoder
+from enhancer.judges.speakers.clustering import Voices
+from enhancer.judges.speakers.encoder import SpeakerEncoder, load_speaker_encoder
+from tts_eval.clips import ORIGINAL, PairedClip
 from tts_eval.data.audio import usable_audio
-from tts_eval.data.clips import ORIGINAL, PairedClip
 from tts_eval.files import ExperimentError, Progress, chunks, fingerprint, write_arrays
 
 

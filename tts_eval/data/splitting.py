@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from configs.tts import DataSettings
-from tts_eval.data.clips import PairedClip
+from tts_eval.clips import PairedClip
 
 ENOUGH_SPEAKERS = 8  # To hold some out.
 _TEST_SPLIT = re.compile(r"(test|eval)(?![a-z])", re.IGNORECASE)
@@ -33,7 +33,7 @@ def split_language(
     clips: Clips, settings: DataSettings, is_usable: IsUsable, official: bool = True
 ) -> Split:
     """The result depends on the ids and the seed, and not on the order of `clips`."""
-    clips = sorted(clips, key=lambda clip: _lot(clip.id, settings))
+    clips = sorted(clips, key=lambda clip: _hash_key(clip.id, settings))
     pool = [clip for clip in clips if is_for_training(clip) or not official]
     tests = [clip for clip in clips if _TEST_SPLIT.match(clip.split)]
     candidates = official and (tests or [clip for clip in clips if not is_for_training(clip)])
@@ -52,7 +52,7 @@ def split_language(
     return Split(train, [clip for clip in test if clip.context], method)
 
 
-def _lot(name: str, settings: DataSettings) -> bytes:
+def _hash_key(name: str, settings: DataSettings) -> bytes:
     return hashlib.blake2b(f"{settings.seed}/{name}".encode(), digest_size=8).digest()
 
 
@@ -70,7 +70,7 @@ def _speakers_to_hold_out(clips: Clips, settings: DataSettings) -> set[str | Non
     if len(speakers) < ENOUGH_SPEAKERS:
         return held
     size, variety = 0, min(20, max(2, len(speakers) // 10))
-    for speaker in sorted(speakers, key=lambda name: _lot(str(name), settings)):
+    for speaker in sorted(speakers, key=lambda name: _hash_key(str(name), settings)):
         if size >= settings.test_clips and len(held) >= variety:
             break
         if size + counts[speaker] <= settings.max_test_share * len(clips):

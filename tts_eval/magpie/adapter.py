@@ -13,7 +13,7 @@ import torch
 from configs.errors import SpeechwashError
 from configs.tts import SynthesisSettings
 from tts_eval.codecs.codec import CodecShape, Codes, pad_and_stack
-from tts_eval.magpie.batches import Example
+from tts_eval.magpie.batches import TtsExample
 from tts_eval.magpie.recipe import Config
 from tts_eval.magpie.shortcuts import LastPosition, LeanMagpie, magpietts, pointwise
 from tts_eval.quiet import quiet
@@ -94,10 +94,10 @@ class Magpie:
         for embedding, table in zip(self.network.audio_embeddings, tables, strict=True):
             embedding.weight.data[: len(table), : table.shape[1]] = table / tables.std()
 
-    def loss(self, examples: Sequence[Example], step: int) -> torch.Tensor:
+    def loss(self, examples: Sequence[TtsExample], step: int) -> torch.Tensor:
         return self.network.lean_loss(self.batch(examples, step))
 
-    def batch(self, examples: Sequence[Example], step: int) -> dict[str, torch.Tensor]:
+    def batch(self, examples: Sequence[TtsExample], step: int) -> dict[str, torch.Tensor]:
         network = self.network
         network.step = step
         batch = self._inputs([e.text for e in examples], [e.context for e in examples])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from enhancer.judges.normalise import normalise
+from enhancer.judges.text.normalise import normalise
 
 _LENGTH_BUCKETS = 8
 _JOIN_ATTEMPTS = 20
@@ -21,7 +21,7 @@ class Utterance:
 
 
 @dataclass(frozen=True)
-class Example:
+class TtsExample:
     text: str
     context: np.ndarray  # [codebooks, context frames]
     codes: np.ndarray  # [codebooks, frames]
@@ -48,7 +48,7 @@ class ExampleSampler:
         for index, utterance in enumerate(utterances):
             self._by_speaker[utterance.speaker].append(index)
 
-    def draw(self, size: int, rng: np.random.Generator) -> list[Example]:
+    def draw(self, size: int, rng: np.random.Generator) -> list[TtsExample]:
         """Examples of like length, so that little of a batch is padding."""
         if self._join > 1:
             count = int(rng.integers(self._join)) + 1
@@ -67,10 +67,10 @@ class ExampleSampler:
                 return parts
         return [first]
 
-    def _example(self, parts: Sequence[int], rng: np.random.Generator) -> Example:
+    def _example(self, parts: Sequence[int], rng: np.random.Generator) -> TtsExample:
         context = self._codes([self._other(parts[0], rng) for _ in range(self._join)])
         context = fit_context(context, self._context_frames, rng.random())
-        return Example(self._text(parts), context, self._codes(parts))
+        return TtsExample(self._text(parts), context, self._codes(parts))
 
     def _other(self, index: int, rng: np.random.Generator) -> int:
         peers = self._by_speaker[self._utterances[index].speaker]

@@ -12,9 +12,9 @@ import torch
 from catalogs.audio.encode import flac_bytes
 from catalogs.store.folder import OutputFolder
 from catalogs.store.lock import lease
+from tts_eval.clips import ORIGINAL
 from tts_eval.codecs.codec import Codes
 from tts_eval.codecs.loading import load_codec
-from tts_eval.data.clips import ORIGINAL
 from tts_eval.data.encoding import encoded_arm
 from tts_eval.experiment import Condition, Experiment
 from tts_eval.files import ExperimentError, Progress, chunks, fingerprint, read_json, write_json
@@ -29,7 +29,7 @@ _RECORD = "run.json"
 
 
 @dataclass(frozen=True)
-class Run:
+class SynthesisRun:
     condition: Condition
     seed: int
     number: int
@@ -49,16 +49,18 @@ class ArmSynthesis:
             if name == ORIGINAL:
                 self._real_frames = [codes[prompt.id].shape[1] for prompt in prompts]
 
-    def runs(self, seed: int) -> list[Run]:
+    def runs(self, seed: int) -> list[SynthesisRun]:
         count = self._experiment.settings.synthesis.runs
-        return [Run(condition, seed, n) for condition in self._conditions for n in range(count)]
+        return [
+            SynthesisRun(condition, seed, n) for condition in self._conditions for n in range(count)
+        ]
 
-    def finished(self, run: Run, model: Mapping[str, Any]) -> dict[str, Any] | None:
+    def finished(self, run: SynthesisRun, model: Mapping[str, Any]) -> dict[str, Any] | None:
         """The run's record, if this model has made it with these settings."""
         record = read_json(self._experiment.folder.joinpath(*self.folder(run), _RECORD))
         return record if record and record["key"] == self._key(run, model) else None
 
-    def folder(self, run: Run) -> tuple[str, ...]:
+    def folder(self, run: SynthesisRun) -> tuple[str, ...]:
         return self._experiment.run_folder(run.condition, run.seed, run.number)
 
     def synthesise(self, seed: int, progress: Progress) -> None:
@@ -77,13 +79,13 @@ class ArmSynthesis:
                 progress(done, len(runs))
                 self._write(run, self._key(run, record), *self._speak(model, run))
 
-    def _key(self, run: Run, model: Mapping[str, Any]) -> str:
+    def _key(self, run: SynthesisRun, model: Mapping[str, Any]) -> str:
         settings = self._experiment.settings.synthesis.model_dump(exclude={"runs"})
         prompts = [(prompt.id, prompt.text) for prompt in self._experiment.prompts]
         contexts = self._contexts[run.condition.context]
         return fingerprint(model, settings, prompts, contexts, self._real_frames)
 
-    def _speak(self, model: "Magpie", run: Run) -> tuple[list[Codes], list[int]]:
+    def _speak(self, model: "Magpie", run: SynthesisRun) -> tuple[list[Codes], list[int]]:
         """Each prompt's codes, and the number of frames at which it is cut off."""
         settings, prompts = self._experiment.settings, self._experiment.prompts
         frames = model.codec.frames(settings.model.context_seconds)
@@ -103,7 +105,9 @@ class ArmSynthesis:
             spoken |= {i: clip[:, : limits[i]] for i, clip in zip(batch, codes, strict=True)}
         return [spoken[index] for index in range(len(prompts))], limits.tolist()
 
-    def _write(self, run: Run, key: str, codes: Sequence[Codes], limits: Sequence[int]) -> None:
+    def _write(
+        self, run: SynthesisRun, key: str, codes: Sequence[Codes], limits: Sequence[int]
+    ) -> None:
         settings = self._experiment.settings
         codec = load_codec(settings.codec, settings.device)
         folder = self._experiment.folder.joinpath(*self.folder(run))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tts_eval.data.clips import ENHANCED
+from tts_eval.clips import ENHANCED
 
 Row = Mapping[str, Any]
 

@@ -11,12 +11,12 @@ import numpy as np
 from catalogs.audio.decode import UnreadableAudio, read_audio
 from configs.errors import MissingExtraError
 from configs.tts import TtsSettings
+from enhancer.judges.asr.recogniser import Recogniser
 from enhancer.judges.pretrained import ModelUnavailable
-from enhancer.judges.recogniser import Recogniser
-from enhancer.judges.speaker import SpeakerEncoder, load_speaker_encoder
+from enhancer.judges.speakers.encoder import SpeakerEncoder, load_speaker_encoder
+from tts_eval.clips import ORIGINAL
 from tts_eval.codecs.codec import Audio, Codes
 from tts_eval.codecs.loading import load_codec
-from tts_eval.data.clips import ORIGINAL
 from tts_eval.data.encoding import load_codes, save_codes
 from tts_eval.experiment import Experiment
 from tts_eval.files import chunks, fingerprint, read_json, write_arrays, write_json

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from configs.tts import TtsSettings
-from enhancer.judges.speaker import SpeakerEncoder
+from enhancer.judges.speakers.encoder import SpeakerEncoder
 from tts_eval.experiment import Experiment
 from tts_eval.scoring.frechet import Gaussian
 from tts_eval.scoring.systems import System

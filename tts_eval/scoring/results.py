@@ -10,8 +10,8 @@ import numpy as np
 
 from catalogs.store.card import without_folders
 from enhancer.metrics.error_rates import character_errors, word_errors
+from tts_eval.clips import ORIGINAL
 from tts_eval.codecs.loading import load_codec
-from tts_eval.data.clips import ORIGINAL
 from tts_eval.experiment import Experiment
 from tts_eval.files import ExperimentError, Progress, write_json
 from tts_eval.scoring import notes

@@ -18,7 +18,7 @@ from tts_eval.files import (
     write_if_changed,
     write_json,
 )
-from tts_eval.magpie.synthesis import ArmSynthesis, Run
+from tts_eval.magpie.synthesis import ArmSynthesis, SynthesisRun
 
 _OTHERS = "others.json"
 
@@ -51,7 +51,7 @@ def magpie_systems(experiment: Experiment) -> tuple[list[System], list[dict[str,
         if not experiment.model_folder(arm, seeds[0]).is_dir():
             continue
         synthesis = ArmSynthesis(experiment, arm)
-        made: dict[Condition, list[tuple[Run, dict[str, Any]]]] = defaultdict(list)
+        made: dict[Condition, list[tuple[SynthesisRun, dict[str, Any]]]] = defaultdict(list)
         for seed in seeds:
             if model := synthesis.models.finished(seed):
                 facts = {name: model[name] for name in ("clips", "parameters", "losses")}

@@ -79,7 +79,7 @@ def enhance(
 
 def _run(source: str, target: str, settings: "EnhanceSettings") -> None:
     from catalogs.sources.mirror import MirrorError, pair_files
-    from catalogs.store.figures import counted, spell_time
+    from catalogs.wording import counted, spell_time
     from flows.runtime.file_pool import enhance_all
     from flows.runtime.progress import progress_bar
 

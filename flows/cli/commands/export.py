@@ -57,7 +57,7 @@ def export(
 ) -> None:
     """Write a cleaned corpus in the form that a TTS trainer reads."""
     from catalogs.exports.export import export as write_export
-    from catalogs.store.figures import counted, spell_time
+    from catalogs.wording import counted, spell_time
     from configs.errors import SettingsError
     from configs.exporting import ExportSettings
     from configs.loading import load_settings

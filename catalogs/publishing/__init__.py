@@ -1,0 +1,1 @@
+"""Publishing datasets and models on the Hugging Face Hub."""

@@ -1,0 +1,137 @@
+"""What would go to the Hub, worked out offline, and whether it may."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+import yaml
+from huggingface_hub import ModelCard
+
+from catalogs.hub.client import Repo
+from catalogs.hub.models import WEIGHTS
+from catalogs.pages.markdown import fenced, front_matter, literal
+from catalogs.publishing.packing import Pack, plan_packs
+from catalogs.store.card import CARD, licence_fields, licence_slug, render_card, without_folders
+from catalogs.store.reader import CleanedCorpus
+from configs.errors import SpeechwashError
+from configs.publishing import PublishSettings
+
+STAMP = ".speechwash.json"  # Says that we made the repository, and from what.
+RIGHTS = (
+    "If you hold the rights, pass --i-hold-the-rights "
+    "(to `clean`: --set publish.i_hold_the_rights=true)."
+)
+
+
+class PublishError(SpeechwashError):
+    """Publishing this, or publishing it there, is refused."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Whose work this is, and what its licence allows."""
+
+    name: str
+    licence: str | None
+    rehosting_forbidden: bool = False
+
+    @classmethod
+    def of_source(cls, source: Mapping[str, Any]) -> "Terms":
+        forbidden = bool(source.get("rehosting_forbidden"))
+        return cls(without_folders(source["name"]), source.get("licence"), forbidden)
+
+    def check(self, settings: PublishSettings, public: bool) -> None:
+        if settings.i_hold_the_rights:
+            return
+        own, stated = licence_slug(self.licence or ""), licence_slug(settings.licence or "")
+        if self.rehosting_forbidden:
+            cause = f"{self.name} comes with terms that forbid re-hosting it, even privately"
+        elif own and stated and own != stated:
+            cause = f"{self.name} is under {self.licence}, not {settings.licence}"
+        elif public and (stated or own) in ("", "unknown"):
+            cause = f"No licence is known for {self.name}: name it with --licence, or stay private"
+        elif public and "nd" in (stated or own).split("-"):
+            cause = f"The licence of {self.name} does not allow sharing an altered copy in public"
+        else:
+            return
+        raise PublishError(f"{cause}.\n{RIGHTS}")
+
+
+@dataclass(frozen=True)
+class Release:
+    repo: Repo
+    terms: Terms
+    card: str
+    packs: Sequence[Pack] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)  # Switched together with the card.
+    columns: Sequence[str] = ()
+    withheld: Sequence[str] = ()  # The source's columns that stay behind.
+
+    def describe(self) -> str:
+        sizes = [
+            (pack.path, f"{pack.size / 1e6:,.1f} MB, {pack.rows:,} clips") for pack in self.packs
+        ]
+        sizes += [(path, f"{len(content) / 1e6:,.1f} MB") for path, content in self.files.items()]
+        lines = [f"  {path}  ({size})" for path, size in sizes] + [f"  {CARD}", f"  {STAMP}"]
+        if self.columns:
+            lines.append(f"Columns: {', '.join(self.columns)}")
+        if self.withheld:
+            lines.append(f"Left out, unless named in --columns: {', '.join(self.withheld)}")
+        return "\n".join(lines)
+
+
+def target_repo(settings: PublishSettings, kind: Literal["dataset", "model"] = "dataset") -> Repo:
+    if settings.repo is None:
+        raise PublishError("Name the repository to publish to, as OWNER/NAME.")
+    return Repo(settings.repo, kind)
+
+
+def dataset_release(corpus: CleanedCorpus, settings: PublishSettings) -> Release:
+    repo, shards, full = target_repo(settings), corpus.shards(), corpus.schema
+    if not shards:
+        raise PublishError(f"{corpus.folder} holds no clips, so there is nothing to publish.")
+    for name in settings.columns:
+        if name not in full.names:
+            nearest = difflib.get_close_matches(name, corpus.source_columns, n=3, cutoff=0)
+            hint = f"The nearest: {', '.join(nearest)}." if nearest else "The source had no others."
+            raise PublishError(f"The output has no column '{name}'. {hint}")
+    withheld = [name for name in corpus.source_columns if name not in settings.columns]
+    schema = pa.schema([column for column in full if column.name not in withheld], full.metadata)
+    packs = plan_packs(corpus.folder, shards, schema, settings.shard_megabytes * 1e6)
+    source = corpus.run["source"]
+    run = corpus.run | {"source": source | {"licence": settings.licence or source.get("licence")}}
+    card = render_card(run, packs, repo.name)
+    return Release(repo, Terms.of_source(source), card, packs, {}, schema.names, withheld)
+
+
+def model_weights(location: str) -> Path | None:
+    """The weights file, where `location` is one or a folder that holds one."""
+    path = Path(location).expanduser()
+    if path.suffix == ".safetensors":
+        return path
+    return path / WEIGHTS if (path / WEIGHTS).is_file() else None
+
+
+def model_release(weights: Path, settings: PublishSettings) -> Release:
+    """The card is the one that training left beside the weights, with a word on how to use them."""
+    repo = target_repo(settings, "model")
+    own = weights.with_name(CARD) if weights.name == WEIGHTS else weights.with_suffix(".md")
+    try:
+        card = ModelCard(own.read_text("utf-8-sig") if own.is_file() else "---\n{}\n---\n")
+    except (ValueError, yaml.YAMLError) as error:
+        raise PublishError(f"Cannot read the card {own}: {' '.join(str(error).split())}") from None
+    header = {"pipeline_tag": "audio-to-audio", "tags": ["speech-enhancement", "speechwash"]}
+    header |= card.data.to_dict()
+    licence = None if header.get("license") == "unknown" else header.get("license")
+    text = card.text.strip() or f"# {literal(repo.name)}\n\nA speech enhancer for speechwash."
+    if settings.licence or not licence:
+        header |= licence_fields(settings.licence)
+    if settings.licence:
+        text += f"\n\nLicence: {literal(settings.licence)}"
+    usage = fenced(f"speechwash clean SOURCE OUT --model {repo.name}", "sh")
+    text = f"{text}\n\n## Use it from the Hub\n\n{usage}\n"
+    terms = Terms("the model", str(licence) if licence else None)
+    return Release(repo, terms, front_matter(header) + text, files={WEIGHTS: weights.read_bytes()})

@@ -1,0 +1,39 @@
+"""An output of `clean`, as the source of another run."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+from catalogs.audio.storage import parquet_member
+from catalogs.clip import AudioRef, Clip
+from catalogs.sources.source import Provenance, Source
+from catalogs.store.reader import CleanedCorpus, open_output
+from configs.sources import SourceSettings
+
+_OWN = ("id", "source", "text", "speaker", "language", "duration")
+
+
+def open_own_output(location: str, settings: SourceSettings) -> Source:
+    """It keeps the first corpus's credit and terms, and leaves the earlier run's scores behind."""
+    corpus = open_output(location)
+    known = {field.name for field in fields(Provenance)}
+    facts = {name: value for name, value in corpus.run["source"].items() if name in known}
+    facts.setdefault("name", location.rpartition("/")[2])
+    provenance = Provenance(**facts)
+    return Source("output of speechwash", provenance, lambda: _read(location, corpus), settings)
+
+
+def _read(location: str, corpus: CleanedCorpus) -> Iterator[Clip]:
+    others = [n for n in corpus.schema.names if n in (*corpus.source_columns, "text_origin")]
+    for shard in corpus.shards():
+        for index, row in enumerate(corpus.rows([*_OWN, *others], [shard])):
+            yield Clip(
+                row["id"],
+                AudioRef(f"{location}/{shard.path}", member=parquet_member("audio", index)),
+                row["source"],
+                row["text"],
+                row["speaker"],
+                row["language"],
+                shard.split,
+                row["duration"],
+                columns={name: row[name] for name in others},
+            )

@@ -1,0 +1,145 @@
+"""The clips of a dataset at one commit."""
+
+import io
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, BinaryIO, cast
+
+from catalogs.audio.decode import UnreadableAudio, probe
+from catalogs.audio.recording import MISSING
+from catalogs.clip import AudioRef, Clip, Seconds
+from catalogs.hub.client import Repo
+from catalogs.hub.files import HubFile
+from catalogs.sources.formats.file_sets import is_parquet
+from catalogs.sources.formats.parquet import describe_parquet, read_parquet
+from catalogs.sources.formats.webdataset import is_tar, read_webdataset
+from catalogs.sources.hub.matching import Chosen
+from catalogs.sources.hub.skimming import Skimmer
+from catalogs.sources.listing import Listing, SourceError
+from catalogs.sources.paths import is_audio, without_suffix
+from catalogs.sources.tables.manifests import Table, is_table, read_table
+from configs.sources import SourceSettings
+
+Reader = Callable[[], Iterator[Clip]]
+
+_MAIN_TABLE = re.compile(r"(^|/)(metadata|manifest)\.\w+(\.gz)?$", re.IGNORECASE)
+_SURELY_SHORT_BYTES = 100_000
+_FORCED = {"manifest": "table", "ljspeech": "table", "speechwash": "parquet"}
+
+
+class Snapshot:
+    def __init__(self, repo: Repo, sha: str, settings: SourceSettings) -> None:
+        self.repo, self.sha, self._settings = repo, sha, settings
+        self.files = repo.files(sha)
+        self._seconds_per_byte: dict[str, float] = {}
+
+    def recognise(self, chosen: Sequence[Chosen]) -> tuple[str, Reader]:
+        """What the chosen files are, in words, and a way to list their clips."""
+        kinds = {
+            "parquet": [file for file in chosen if is_parquet(file.path)],
+            "webdataset": [file for file in chosen if is_tar(file.path)],
+            "table": _tables(chosen),
+            "folder": [file for file in chosen if is_audio(file.path)],
+        }
+        asked = _FORCED.get(self._settings.layout, self._settings.layout)
+        kind = next((k for k, files in kinds.items() if files and asked in ("auto", k)), None)
+        if kind is None:
+            raise SourceError(
+                f"Found no Parquet, WebDataset or audio files to read in {self.repo}. "
+                "Download it with `hf download`, unpack any archives, and clean that folder."
+            )
+        files = kinds[kind]
+        if kind == "folder":
+            return "audio files, with any transcripts beside them", lambda: map(self._bare, files)
+        listings = list(map(self._listing, files))
+        if kind == "parquet":
+            told = f"Parquet ({describe_parquet(listings[0])})"
+            return told, partial(self._read, read_parquet, listings)
+        if kind == "webdataset":
+            return "WebDataset", partial(self._read, read_webdataset, listings)
+        return Table(listings[0]).description, partial(self._read, read_table, listings)
+
+    def _file(self, path: str) -> HubFile:
+        return HubFile(self.repo.name, self.sha, path, self.files[path].blob_id)
+
+    def _listing(self, file: Chosen) -> Listing:
+        url = self._file(file.path).url
+        # A compressed archive has to be read whole, so there is no skimming it.
+        whole = is_tar(file.path) and file.path.lower().endswith("gz")
+        opener = None if whole else partial(self._skim, file.path)
+        return Listing(url, file.path, self._settings, file.language, file.split, opener)
+
+    def _skim(self, path: str) -> BinaryIO:
+        raw: Any = Skimmer(self._file(path), self.files[path].size, by_range=not is_tar(path))
+        exact = is_tar(path) or is_parquet(path)  # Reading ahead in these would take in audio.
+        return cast(BinaryIO, raw if exact else io.BufferedReader(raw, 4 << 20))
+
+    def _read(
+        self, read: Callable[[Listing], Iterable[Clip]], listings: Sequence[Listing]
+    ) -> Iterator[Clip]:
+        for listing in listings:
+            for clip in read(listing):
+                yield clip if clip.audio.member or not clip.audio.path else self._located(clip)
+
+    def _located(self, clip: Clip) -> Clip:
+        """The clip of a table's row, pointed at the file of the repository that it names."""
+        path = clip.audio.path.partition(f"@{self.sha}/")[2]
+        if path not in self.files:
+            folder, name = posixpath.split(path)
+            below = [p for p in self._by_name.get(name, ()) if p.startswith(folder)]
+            if len(below) != 1:
+                return replace(clip, audio=AudioRef(""), problem=MISSING)
+            (path,) = below
+        audio = replace(clip.audio, path=self._file(path).url)
+        return replace(
+            clip, audio=audio, stated_duration=clip.stated_duration or self._length(path)
+        )
+
+    def _length(self, path: str) -> Seconds | None:
+        """Judged from the first file of its kind: near enough to tell a podcast from a clip."""
+        suffix, size = path.rpartition(".")[2].lower(), self.files[path].size
+        if suffix not in self._seconds_per_byte and size >= _SURELY_SHORT_BYTES:
+            with suppress(UnreadableAudio):
+                if seconds := probe(AudioRef(self._file(path).url)).duration:
+                    self._seconds_per_byte[suffix] = seconds / size
+        return size * self._seconds_per_byte.get(suffix, 0) or None
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        """Tables in LJSpeech's style leave out the audio's folder, and often its extension."""
+        paths: dict[str, list[str]] = {}
+        for path in filter(is_audio, self.files):
+            name = posixpath.basename(path)
+            for key in (name, without_suffix(name)):
+                paths.setdefault(key, []).append(path)
+        return paths
+
+    def _bare(self, file: Chosen) -> Clip:
+        stem = without_suffix(file.path)
+        audio = AudioRef(self._file(file.path).url)
+        clip = Clip(stem, audio, file.path, language=file.language, split=file.split)
+        clip = replace(clip, stated_duration=self._length(file.path))
+        if self._settings.columns.speaker == "folder":
+            clip = replace(clip, speaker=posixpath.basename(posixpath.dirname(file.path)) or None)
+        if captions := self._beside(stem, ".srt", ".vtt"):
+            clip = replace(
+                clip, captions=self._file(captions).url, captions_encoding=self._settings.encoding
+            )
+        if transcript := self._beside(stem, ".txt", ".lab"):
+            lines = self._listing(replace(file, path=transcript)).lines()
+            clip = replace(clip, text="\n".join(lines).strip() or None)
+        return clip
+
+    def _beside(self, stem: str, *suffixes: str) -> str | None:
+        return next((stem + suffix for suffix in suffixes if stem + suffix in self.files), None)
+
+
+def _tables(chosen: Sequence[Chosen]) -> list[Chosen]:
+    """metadata.* or manifest.* where there is one. A bare .json is mostly some tool's settings."""
+    tables = [file for file in chosen if is_table(file.path)]
+    main = {posixpath.dirname(f.path): f for f in tables if _MAIN_TABLE.search(f.path)}
+    return list(main.values()) or [file for file in tables if not file.path.endswith(".json")]

@@ -1,0 +1,1 @@
+"""Tables and manifests: their rows, and what their columns mean."""

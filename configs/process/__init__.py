@@ -1,0 +1,1 @@
+"""Child processes, threads, signals and resource limits."""

@@ -1,1 +1,0 @@
-"""What happens to a clip between its source and its shard."""

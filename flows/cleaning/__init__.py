@@ -1,0 +1,1 @@
+"""Cleaning a corpus, as plain functions that need no Prefect."""

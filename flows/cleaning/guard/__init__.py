@@ -1,0 +1,1 @@
+"""The checks that keep the original where enhancement did harm."""

@@ -1,0 +1,1 @@
+"""Giving each phrase of a long recording its words."""

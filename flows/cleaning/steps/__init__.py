@@ -1,0 +1,1 @@
+"""What is done to each clip, one file a step."""

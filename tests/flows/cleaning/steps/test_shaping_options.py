@@ -1,0 +1,143 @@
+"""Output options, filters, and names for missing speakers."""
+
+import numpy as np
+import pytest
+
+from catalogs.clip import AudioRef, Clip
+from configs.cleaning import CleanSettings
+from configs.errors import SettingsError
+from configs.loading import load_settings
+from configs.shaping import FilterSettings, OutputSettings
+from enhancer.judges.speakers import clustering
+from enhancer.judges.speakers.clustering import Voices
+from flows.cleaning.steps.filters import drop_reason
+from flows.cleaning.steps.finishing import finish, working_rate
+from flows.cleaning.steps.speakers import embed_unnamed
+from tests.support.speech import clean_clips
+
+SPEECH, RATE, _ = clean_clips()[0]
+SPEECH = SPEECH[slice(*np.flatnonzero(np.abs(SPEECH) > 0.01)[[0, -1]])]
+FACTS = {"duration": 5, "bandwidth": 7000, "text": "Hi.", "scores": {"vqscore": 0.6, "dnsmos": 3}}
+
+
+def test_by_default_nothing_is_changed_or_dropped():
+    assert finish(SPEECH, RATE, OutputSettings())[0] is SPEECH
+    assert drop_reason(FilterSettings(), **FACTS | {"text": None}, mismatch=1.0) is None
+
+
+def test_a_higher_rate_comes_before_enhancement_and_a_lower_after():
+    output = OutputSettings(sample_rate=22050)
+    assert [working_rate(rate, output) for rate in (8000, 48000)] == [22050, 48000]
+    waveform, rate = finish(np.zeros(48000, np.float32), 48000, output)
+    assert (len(waveform), rate) == (22050, 22050)
+
+
+@pytest.mark.parametrize(("level", "seconds"), [(0.9, 2), (1e-4, 2), (0.1, 0.2)])
+def test_loudness_agrees_with_the_standards_own_example(level, seconds):
+    # ITU-R BS.1770: a full-scale 997 Hz sine on one channel reads -3.01 LUFS.
+    sine = level * np.sin(2 * np.pi * 997 / 48000 * np.arange(int(48000 * seconds)))
+    waveform, _ = finish(sine.astype(np.float32), 48000, OutputSettings(loudness=-23.01))
+    assert np.abs(waveform).max() == pytest.approx(0.1, rel=0.01)
+
+
+def test_loudness_scales_down_rather_than_clips():
+    waveform, _ = finish(SPEECH, RATE, OutputSettings(loudness=-5))
+    assert np.allclose(waveform, SPEECH / np.abs(SPEECH).max(), atol=1e-5)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-4, 5e-3])
+def test_trimming_leaves_the_speech_and_a_margin(noise):
+    padded = np.pad(SPEECH, 2 * RATE)
+    padded[RATE // 2] = 0.5  # A click.
+    padded += np.random.default_rng(0).normal(0, noise, len(padded)).astype(np.float32)
+    waveform, _ = finish(padded, RATE, OutputSettings(trim=True))
+    assert abs(len(waveform) - len(SPEECH)) < 0.3 * RATE
+    start = (waveform.ctypes.data - padded.ctypes.data) // 4
+    lost = np.delete(np.pad(SPEECH, 2 * RATE), slice(start, start + len(waveform)))
+    assert np.sum(lost**2) <= noise**2 * np.count_nonzero(lost)  # Only what the noise drowned.
+
+
+def test_trimming_spares_a_quiet_talker_after_a_loud_one():
+    both = np.concatenate([SPEECH, SPEECH * (10 ** (-50 / 20) / SPEECH.std()), np.zeros(RATE)])
+    waveform, _ = finish(both.astype(np.float32), RATE, OutputSettings(trim=True))
+    assert abs(len(waveform) - 2 * len(SPEECH)) < 0.3 * RATE
+
+
+@pytest.mark.parametrize("samples", [0, 1, 400, 16000])
+def test_silence_passes_through_every_option(samples):
+    output = OutputSettings(sample_rate=16000, loudness=-23, trim=True)
+    waveform, _ = finish(np.zeros(samples, np.float32), 16000, output)
+    assert len(waveform) == samples and not waveform.any()
+
+
+@pytest.mark.parametrize(
+    ("name", "passing", "failing", "reason"),
+    [
+        ("min_duration", 5, 6, "too_short: 5 s, under 6"),
+        ("max_duration", 5, 4, "too_long: 5 s, over 4"),
+        ("min_bandwidth", 7000, 10000, "low_bandwidth: 7000 Hz, under 10000"),
+        ("min_vqscore", 0.6, 0.7, "low_quality: VQScore 0.600, under 0.7"),
+        ("min_dnsmos", 3, 3.2, "low_quality: DNSMOS 3.00, under 3.2"),
+        ("max_mismatch", 0.2, 0.1, "text_mismatch: character error rate 0.20, over 0.1"),
+    ],
+)
+def test_each_filter_gives_its_reason(name, passing, failing, reason):
+    assert drop_reason(FilterSettings(**{name: passing}), **FACTS, mismatch=0.2) is None
+    assert drop_reason(FilterSettings(**{name: failing}), **FACTS, mismatch=0.2) == reason
+
+
+def test_text_can_be_required():
+    assert "no_text" in drop_reason(FilterSettings(require_text=True), **FACTS | {"text": " "})
+
+
+def test_the_voice_preset_cuts_no_clip_that_its_filters_refuse():
+    voice = load_settings(CleanSettings, "clean", "voice")
+    assert max(voice.segment.above, voice.segment.longest) <= voice.filters.max_duration
+    with pytest.raises(SettingsError, match="min_duration is above"):
+        load_settings(CleanSettings, "clean", "voice", ["filters.min_duration=20"])
+
+
+def shard(name, people, seed):
+    centres = np.random.default_rng(0).normal(size=(50, 64))
+    vectors = centres[people] + 0.5 * np.random.default_rng(seed).normal(size=(len(people), 64))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return {f"{name}{n}": vector.astype(np.float32) for n, vector in enumerate(vectors)}
+
+
+def test_voices_are_matched_across_batches_and_the_commonest_comes_first(monkeypatch):
+    monkeypatch.setattr(clustering, "_BATCH", 64)
+    people = [*range(40), *[7] * 20]
+    shards = [shard(f"s{n}-", people, n + 1) for n in range(5)]
+    voices = Voices.load(None)
+    voices.learn(shards, 0.6)
+    names = [list(voices.name(one).values()) for one in shards]
+    assert len(voices) == len(set(names[0])) == 40
+    assert all(others == names[0] for others in names)
+    assert names[0][7] == "voice_0001"
+
+
+def test_voices_keep_their_names_when_the_corpus_grows_or_a_run_is_repeated():
+    first, more = shard("a", [0, 0, 1], 1), shard("b", [2] * 9 + [1], 2)
+    voices = Voices.load(None)
+    voices.learn([first, {}], 0.6)
+    stored = voices.to_bytes()
+    voices = Voices.load(stored)
+    voices.learn([first], 0.6)
+    assert voices.to_bytes() == stored
+    voices.learn([more], 0.6)
+    assert list(voices.name(first).values()) == ["voice_0001", "voice_0001", "voice_0002"]
+    assert list(voices.name(more).values()) == ["voice_0003"] * 9 + ["voice_0002"]
+
+
+def test_two_real_voices_are_told_apart_and_a_given_speaker_is_left_alone():
+    from enhancer.judges.pretrained import package_file
+    from enhancer.judges.speakers.encoder import load_speaker_encoder
+
+    if package_file("resemblyzer", "pretrained.pt") is None:
+        pytest.skip("needs the speakers extra")
+    waveforms, rates, _ = zip(*clean_clips(), strict=True)
+    clips = [Clip(str(n), AudioRef(""), "", speaker="Ann" if n == 7 else None) for n in range(8)]
+    encoder = load_speaker_encoder("resemblyzer", "cpu")
+    embeddings, voices = embed_unnamed(encoder, clips, waveforms, rates), Voices.load(None)
+    voices.learn([embeddings], encoder.threshold)
+    assert voices.name(embeddings) == {str(n): f"voice_000{n % 2 + 1}" for n in range(7)}
