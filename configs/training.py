@@ -178,7 +178,8 @@ class EvaluationSettings(Settings):
 
 class MachineSettings(Settings):
     device: str = "auto"
-    processes: PositiveInt | None = None  # On each node. Default: as launched, else one a GPU.
+    # On each node. Default: as launched, else one a GPU, or on a CPU up to one a core.
+    processes: PositiveInt | None = None
     precision: Literal["auto", "32", "bf16"] = "auto"
     workers: int | None = Field(None, ge=0)  # Simulating for each process. Default: spare cores.
     checkpoint_minutes: PositiveFloat = 5

@@ -5,6 +5,7 @@ import signal
 from collections import deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -44,20 +45,33 @@ class Batch:
         return self.map(Tensor.pin_memory)
 
 
+@dataclass(frozen=True)
 class SimulatedBatches(Dataset[Batch]):
-    def __init__(self, simulator: Simulator, stage: StageSettings, seed: tuple[int, ...]) -> None:
-        self.simulator, self.stage, self.seed = simulator, stage, seed
-        self.rates = simulator.rates()
+    """Every process draws the same rate for a batch, so that none waits for a slower one."""
+
+    simulator: Simulator
+    stage: StageSettings
+    seed: tuple[int, ...]
+    process: int = 0
+    divisor: int = 1  # The processes that share `stage.batch` between them.
+
+    def __post_init__(self) -> None:
         if not self.rates:
             raise SettingsError(
                 "No speech has the bandwidth for any rate in simulation.rates. Add a lower rate."
             )
 
+    @cached_property
+    def rates(self) -> dict[int, float]:
+        return self.simulator.rates()
+
     def __getitem__(self, number: int) -> Batch:
         rng = np.random.default_rng([*self.seed, number])
         weights = np.array(list(self.rates.values()))
         rate = int(rng.choice(list(self.rates), p=weights / weights.sum()))
-        size = max(1, round(self.stage.batch * min(1, 16_000 / rate) ** 0.6))
+        if self.process:
+            rng = np.random.default_rng([*self.seed, number, self.process])
+        size = max(1, round(self.stage.batch * min(1, 16_000 / rate) ** 0.6 / self.divisor))
         samples = 2 * round(self.stage.seconds * rate / 2)
         examples = [self.simulator.example(rng, rate, samples) for _ in range(size)]
         columns = (

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from configs.errors import SpeechwashError
 from configs.process.stopping import on_stop
 from configs.training import MachineSettings
 from enhancer.training.batches import Batch, SimulatedBatches, stream_batches
-from enhancer.training.machine import share_cores
+from enhancer.training.machine import batch_divisor, flushing_denormals, share_cores
 from enhancer.training.objectives import Objective
 
 STATE_FILE = "state.ckpt"
@@ -53,6 +54,8 @@ class Loop:
         """Train to the end of the schedule, and return the last held-out losses."""
         fabric, stage = self.fabric, batches.stage
         workers = share_cores(fabric, self.machine)
+        divisor = batch_divisor(fabric, self.machine)
+        batches = replace(batches, process=fabric.global_rank, divisor=divisor)
         log = (
             SummaryWriter(self.folder / "tensorboard", purge_step=self.step + 1)
             if fabric.is_global_zero
@@ -63,6 +66,7 @@ class Loop:
         stops: list[bool] = []
         self.objective.network.train()
         with (
+            flushing_denormals(),
             on_stop(lambda: stops.append(True)),
             closing(stream_batches(batches, self.step, workers, fabric.device)) as stream,
         ):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from enhancer.training.muon import Muon
+from enhancer.training.processes import average_gradients
 
 WARM_UP_SHARE = 0.02
 HOLD_SHARE = 0.25
@@ -64,6 +65,7 @@ class Optimiser:
 
     def step(self) -> Tensor:
         """Apply the gradients, and return their norm. Those that are not finite count as zero."""
+        average_gradients(self.parameters)
         norm = nn.utils.clip_grad_norm_(self.parameters, CLIP_NORM)
         for parameter in self.parameters:
             if parameter.grad is not None:

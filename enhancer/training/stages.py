@@ -73,7 +73,7 @@ def train_stage(run: Run, name: str, fabric: Fabric) -> Path:
     if isinstance(objective, Adversarial) and start and not stage.init:
         _inherit_discriminator(objective.discriminator, start.parent)
 
-    seed = (settings.seed, zlib.crc32(name.encode()), fabric.global_rank)
+    seed = (settings.seed, zlib.crc32(name.encode()))
     batches = SimulatedBatches(run.simulator(speech, simulation), stage, seed)
     held_out = SimulatedBatches(run.held_out_simulator(simulation), stage, (HELD_OUT_SEED,))
     loop = Loop(fabric, objective, folder, settings.machine, run.report)

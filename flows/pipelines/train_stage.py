@@ -1,5 +1,6 @@
 """One stage of training in this process. Without Prefect, since launchers start many."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,8 +28,10 @@ def run_stage(stage: str, folder: Path, settings: TrainSettings) -> None:
             summary = getattr(reports, stage)(run)
         print(summary)
         return
-    fabric = start_fabric(settings.machine)
-    for name in REALTIME_STAGES if stage == "realtime" else (stage,):
+    names = REALTIME_STAGES if stage == "realtime" else (stage,)
+    batch = math.gcd(*(getattr(settings, name).batch for name in names))
+    fabric = start_fabric(settings.machine, batch)
+    for name in names:
         if not fabric.is_global_zero:
             train_stage(Run(folder, settings), name, fabric)
             continue

@@ -20,7 +20,7 @@ from enhancer.training.card import render_card
 from enhancer.training.loop import Interrupted
 from enhancer.training.losses import low_pass, reconstruction_losses
 from enhancer.training.machine import start_fabric
-from enhancer.training.muon import orthogonalise
+from enhancer.training.muon import orthogonalise, orthogonalise_together
 from enhancer.training.objectives import Regression
 from enhancer.training.preparation import prepare
 from enhancer.training.run import Run
@@ -258,6 +258,8 @@ def test_nothing_above_a_targets_bandwidth_is_judged():
 
 def test_matrices_are_orthogonalised_in_a_batch_as_they_are_alone():
     matrices = [torch.randn(shape) for shape in [(8, 30), (40, 12), (5, 5)]]
-    for together, matrix in zip(orthogonalise(matrices), matrices, strict=True):
-        torch.testing.assert_close(together, orthogonalise([matrix])[0], atol=1e-3, rtol=0)
+    for padded, alone in zip(
+        orthogonalise_together(matrices), orthogonalise(matrices), strict=True
+    ):
+        torch.testing.assert_close(padded, alone, atol=1e-3, rtol=0)
     assert (torch.linalg.svdvals(orthogonalise(matrices)[0]) - 1).abs().max() < 0.4
