@@ -28,6 +28,7 @@ _SCANS = {
 }
 _FUSED = {"numba": "enhancer.kernels.cpu.inference", "triton": "enhancer.kernels.cuda.inference"}
 _CPU_TRAINING = "enhancer.kernels.cpu.training"
+_CPU_DISTANCES = "enhancer.kernels.cpu.distances"
 _CPU_CONVOLUTION = "enhancer.kernels.cpu.convolution"
 _CPU_ENDS = "enhancer.kernels.cpu.clip_ends"
 _TRITON_NORMS = "enhancer.kernels.cuda.norms"
@@ -77,10 +78,15 @@ def run_fused(
 
 def train_fused(mixer: nn.Module, x: Tensor) -> Tensor | None:
     """`x + mixer(x)` with its gradient, in the CPU's fused kernels; else None."""
-    if getattr(mixer, "scan_sizes", None) is None or not x.is_cpu:
-        return None
-    on_numba = _chosen_name(x, product_dtype("cpu"), (None, True)) == "numba"
-    return _import(_CPU_TRAINING).add_mixed(mixer, x) if on_numba else None
+    suits = getattr(mixer, "scan_sizes", None) is not None and _on_numba(x)
+    return _import(_CPU_TRAINING).add_mixed(mixer, x) if suits else None
+
+
+def compressed_errors(heard: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`reference.compressed_errors`, on the best back end."""
+    on_numba = _on_numba(heard.real)
+    fast = _import(_CPU_DISTANCES).compressed_errors(heard, wanted) if on_numba else None
+    return fast or reference.compressed_errors(heard, wanted)
 
 
 def instance_norm_prelu(
@@ -126,8 +132,14 @@ def _fused_kernels(x: Tensor, sizes: ScanSizes | None) -> ModuleType | None:
     return _import(_FUSED[name]) if name in _FUSED else None
 
 
+def _on_numba(x: Tensor) -> bool:
+    if not (x.is_cpu and x.numel()):
+        return False
+    return _chosen_name(x, product_dtype("cpu"), (None, False)) == "numba"
+
+
 def _on_cpu_kernels(x: Tensor) -> bool:
-    return x.is_cpu and x.numel() > 0 and _fused_kernels(x, None) is not None
+    return not torch.is_grad_enabled() and _on_numba(x)
 
 
 def gated_scan(

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 
 NORM_EPSILON = 1e-5
+COMPRESSION = 0.3  # the power of a magnitude that the losses compare
+POWER_FLOOR = 1e-8
 
 
 class ScanSizes(NamedTuple):

@@ -6,7 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from enhancer.kernels.operands import NORM_EPSILON, Direction, MambaState, ScanWeights, clip_by_clip
+from enhancer.kernels.operands import (
+    COMPRESSION,
+    NORM_EPSILON,
+    POWER_FLOOR,
+    Direction,
+    MambaState,
+    ScanWeights,
+    clip_by_clip,
+)
 
 Recurrence = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 
@@ -87,3 +95,24 @@ def instance_norm_prelu(
     if lengths is not None:
         return clip_by_clip(lambda clip: instance_norm_prelu(clip, weight, bias, slope), x, lengths)
     return functional.prelu(instance_norm(x, weight, bias).movedim(-1, 1), slope).movedim(1, -1)
+
+
+def compressed_errors(heard: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Complex [batch, frames, bins] -> mean squared errors [2, bins], and the power of each.
+
+    The errors are those of the compressed magnitude, and of the spectrum with that magnitude.
+    """
+
+    def compress(spectrum: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        pairs = torch.view_as_real(spectrum)
+        real, imaginary = pairs.unbind(-1)
+        power = real.square() + imaginary.square()
+        soft = power + POWER_FLOOR
+        return power, soft ** (COMPRESSION / 2), pairs * soft[..., None] ** ((COMPRESSION - 1) / 2)
+
+    (heard_power, size, value), (wanted_power, other_size, other_value) = map(
+        compress, (heard, wanted)
+    )
+    magnitudes = (size - other_size).square().mean(dim=(0, 1))
+    values = (value - other_value).square().mean(dim=(0, 1)).sum(dim=-1)
+    return torch.stack([magnitudes, values]), heard_power, wanted_power

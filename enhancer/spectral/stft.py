@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from enhancer.spectral.transforms import framed_spectrum, overlap_add
+
 WINDOW_MS = 40
 BIN_HZ = 1000 // WINDOW_MS
 
@@ -66,7 +68,7 @@ class Stft:
             padded = functional.pad(
                 waveform, (half, half), "reflect" if samples > half else "constant"
             )
-        return self.analyse_frames(padded.unfold(-1, self.size, self.hop))
+        return framed_spectrum(padded.float(), self.window(padded.device) * self.scale, self.hop)
 
     def analyse_frames(self, frames: Tensor) -> Tensor:
         """[..., size] -> complex [..., bins]."""
@@ -79,16 +81,10 @@ class Stft:
     def synthesise(self, spectrum: Tensor, samples: int) -> Tensor:
         """Complex [batch, frames, bins] -> [batch, samples]."""
         start = self.size // 2
-        waveform = self._overlap_add(self.synthesise_frames(spectrum))[:, start : start + samples]
+        waveform = overlap_add(self.synthesise_frames(spectrum), self.hop)[
+            :, start : start + samples
+        ]
         if self.root_window and 2 * self.hop == self.size:
             return waveform  # The squared windows sum to one.
         squared = self.window(spectrum.device).square().expand(1, spectrum.shape[1], -1)
-        return waveform / self._overlap_add(squared)[:, start : start + samples].clamp_min(1e-8)
-
-    def _overlap_add(self, frames: Tensor) -> Tensor:
-        batch, count, _ = frames.shape
-        parts = functional.pad(frames, (0, -self.size % self.hop)).unflatten(-1, (-1, self.hop))
-        total = frames.new_zeros(batch, count + parts.shape[2] - 1, self.hop)
-        for index, part in enumerate(parts.unbind(2)):
-            total[:, index : index + count] += part
-        return total.flatten(1)
+        return waveform / overlap_add(squared, self.hop)[:, start : start + samples].clamp_min(1e-8)

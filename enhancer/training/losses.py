@@ -7,21 +7,21 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from enhancer.kernels.backends import compressed_errors
+from enhancer.spectral.transforms import framed_spectrum, zero_phase_filter
 from enhancer.training.loudness import loudness_loss
 
 WINDOWS_MS = (32, 12, 64)
 WINDOW_SHARES = (0.5, 0.2, 0.3)
-COMPRESSION = 0.3
 TREBLE_HZ, TREBLE_WEIGHT = 8_000, 0.3
 SEMAMBA_WEIGHTS = {"magnitude": 0.9, "phase": 0.3, "complex": 0.2, "time": 0.2, "consistency": 0.2}
 
 
 def low_pass(waveform: Tensor, bandwidth: Tensor, sample_rate: int) -> Tensor:
     """Cut each row at its own bandwidth, above which its target is no guide."""
-    spectrum = torch.fft.rfft(waveform)
-    hertz = torch.linspace(0, sample_rate / 2, spectrum.shape[-1], device=waveform.device)
+    hertz = torch.linspace(0, sample_rate / 2, waveform.shape[-1] // 2 + 1, device=waveform.device)
     ramp = ((bandwidth[:, None] - hertz) / 100 + 1).clamp(0, 1)
-    return torch.fft.irfft(spectrum * ramp, waveform.shape[-1])
+    return zero_phase_filter(waveform, ramp)
 
 
 @lru_cache
@@ -36,14 +36,6 @@ def _analysis(milliseconds: int, sample_rate: int, device: torch.device) -> tupl
         )
 
 
-def _spectrum(waveform: Tensor, window: Tensor) -> tuple[Tensor, Tensor]:
-    """[batch, frames, bins, 2], and its power."""
-    frames = waveform.unfold(-1, len(window), len(window) // 2)
-    spectrum = torch.view_as_real(torch.fft.rfft(frames * window))
-    real, imaginary = spectrum.unbind(-1)
-    return spectrum, real.square() + imaginary.square()
-
-
 def reconstruction_losses(
     estimate: Tensor, target: Tensor, sample_rate: int, weights: Mapping[str, float]
 ) -> dict[str, Tensor]:
@@ -55,20 +47,11 @@ def reconstruction_losses(
 
     for milliseconds, share in zip(WINDOWS_MS, WINDOW_SHARES, strict=True):
         window, bin_weights = _analysis(milliseconds, sample_rate, estimate.device)
-        (heard, heard_power), (wanted, wanted_power) = (
-            _spectrum(estimate, window),
-            _spectrum(target, window),
-        )
-        soft_heard, soft_wanted = heard_power + 1e-8, wanted_power + 1e-8
-        if weights["magnitude"]:
-            error = soft_heard ** (COMPRESSION / 2) - soft_wanted ** (COMPRESSION / 2)
-            add("magnitude", error.square().mean(dim=(0, 1)) @ bin_weights, share)
-        if weights["complex"]:
-            power = (COMPRESSION - 1) / 2
-            error = (
-                heard * soft_heard[..., None] ** power - wanted * soft_wanted[..., None] ** power
-            )
-            add("complex", error.square().mean(dim=(0, 1)).sum(dim=-1) @ bin_weights, share)
+        spectra = (framed_spectrum(x, window, len(window) // 2) for x in (estimate, target))
+        errors, heard_power, wanted_power = compressed_errors(*spectra)
+        for name, error in zip(("magnitude", "complex"), errors @ bin_weights, strict=True):
+            if weights[name]:
+                add(name, error, share)
         if milliseconds == 32 and weights["loudness"]:
             add("loudness", loudness_loss(heard_power, wanted_power, sample_rate))
         if milliseconds == 32 and weights["log_spectrum"]:

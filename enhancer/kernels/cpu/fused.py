@@ -139,11 +139,18 @@ def mix(
                         steps.clear(history, TAPS - 1, inner)
                     u = walk(projected, m * count, count, reverse)
                     steps.convolve(
-                        u, table, history, shifted(scratch.v, m * count, 0), None, count, inner
+                        u,
+                        table,
+                        history,
+                        shifted(scratch.v, m * count, 0),
+                        None,
+                        count,
+                        inner,
+                        paired,
                     )
                 packed = shifted(weights.select, d, 0)
                 multiply(scratch.v, packed, scratch.selection, rows, inner, columns, False, paired)
-                steps.step_sizes(scratch.selection, table, scratch.dt, rows, inner, rank)
+                steps.step_sizes(scratch.selection, table, scratch.dt, rows, inner, rank, paired)
                 for m in range(members):
                     hidden = shifted(scratch.hidden, (group + m if streaming else m) * states, 0)
                     if turn == 0 and not streaming:
@@ -155,10 +162,10 @@ def mix(
                         walk(y, row, count, reverse),
                     )
                     sizes = inner, rank, states
-                    steps.recur(v, dt, selection, table, hidden, part, count, sizes, kept)
+                    steps.recur(v, dt, selection, table, hidden, part, count, sizes, kept, paired)
 
                 if last or not shared:
-                    steps.gate(y, shifted(projected, 0, inner), y, rows, inner, False)
+                    steps.gate(y, shifted(projected, 0, inner), y, rows, inner, False, paired)
                     packed = shifted(weights.project_out, 0 if shared else d, 0)
                     multiply(y, packed, results, rows, inner, width, joined, paired)
                 if last:

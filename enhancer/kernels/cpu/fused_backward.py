@@ -73,7 +73,7 @@ def _direction(
         steps.clear(s.history, TAPS - 1, inner)
         u, v = walk(s.projected, row, length, reverse), walk(s.v, row, length, reverse)
         slopes = walk(s.slopes, row, length, reverse)
-        steps.convolve(u, table, s.history, v, slopes, length, inner)
+        steps.convolve(u, table, s.history, v, slopes, length, inner, paired)
     for row in range(0, rows, TILE):
         v, selection = shifted(s.v, row, 0), shifted(s.selection, row, 0)
         packed, count = shifted(weights.select, d, 0), min(TILE, rows - row)
@@ -93,6 +93,7 @@ def _direction(
             length,
             sizes,
             d > 0,
+            paired,
         )
     # So narrow that rounding to bfloat16 would cost more than it saves.
     multiply(
@@ -137,7 +138,7 @@ def mix_backward(
             d_y = shifted(s.d_y, row, 0)
             multiply(inputs, weights.project_in, projected, count, width, 2 * inner, False, paired)
             multiply(d_results, transposed.project_out, d_y, count, width, inner, False, paired)
-            gradients.open_gate(z, d_y, z, d_y, d_z, count, inner)
+            gradients.open_gate(z, d_y, z, d_y, d_z, count, inner, paired)
 
         for d in range(plan.directions):
             _direction(d, members, length, plan, weights, transposed, d_weights, s, paired)
@@ -146,8 +147,9 @@ def mix_backward(
             count, d_projected = min(TILE, rows - row), shifted(s.d_projected, row, 0)
             inputs, d_results = shifted(s.inputs, row, 0), shifted(s.d_results, row, 0)
             y = shifted(s.y, row, 0)
-            gradients.scale_by(shifted(d_projected, 0, inner), y, count, inner)
-            gradients.scale_by(y, shifted(s.projected, row, inner), count, inner)
+            d_z = shifted(d_projected, 0, inner)
+            gradients.product(d_z, y, d_z, count, inner, False)
+            gradients.product(y, shifted(s.projected, row, inner), y, count, inner, False)
             add_outer_products(d_results, y, d_weights.project_out, count, width, inner, paired)
             d_in, both = d_weights.project_in, 2 * inner
             add_outer_products(inputs, d_projected, d_in, count, width, both, paired)

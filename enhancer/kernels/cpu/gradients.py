@@ -24,7 +24,7 @@ from enhancer.kernels.cpu.simd import (
     total,
     zeros,
 )
-from enhancer.kernels.cpu.steps import DT_ROW, QUAD, TAPS, exp2, silu_and_slope
+from enhancer.kernels.cpu.steps import DT_ROW, QUAD, TAPS, Rough, exp2, silu_and_slope
 
 _LN_2 = math.log(2)
 _FOUR_SUMS = QUAD * LANES
@@ -52,12 +52,12 @@ def _add_products(sums: Rows, t: int, column: int, a: Vector, b: Vector) -> None
 
 @routine
 def open_gate(
-    z: Rows, d_gated: Rows, silu: Rows, d_y: Rows, d_z: Rows, count: int, inner: int
+    z: Rows, d_gated: Rows, silu: Rows, d_y: Rows, d_z: Rows, count: int, inner: int, rough: Rough
 ) -> None:
     """All of the gate's gradient that does not need y: `d_z` is yet to be multiplied by it."""
     for t in range(count):
         for at in range(0, inner, GROUP):
-            opening, slope = silu_and_slope(load(z, t, at))
+            opening, slope = silu_and_slope(load(z, t, at), rough)
             d_result = load(d_gated, t, at)
             store(silu, t, at, opening)
             store(d_y, t, at, d_result * opening)
@@ -65,19 +65,26 @@ def open_gate(
 
 
 @routine
-def scale_by(target: Rows, factors: Rows, count: int, inner: int) -> None:
+def product(a: Rows, b: Rows, out: Rows, count: int, inner: int, accumulate: bool) -> None:
     for t in range(count):
         for at in range(0, inner, GROUP):
-            store(target, t, at, load(target, t, at) * load(factors, t, at))
+            value = load(a, t, at) * load(b, t, at)
+            store(out, t, at, value + load(out, t, at) if accumulate else value)
 
 
 @inline
 def _advance(
-    state: Vector, y: Vector, k: int, t: int, now: tuple[Vector, ...], rows: tuple[Rows, ...]
+    state: Vector,
+    y: Vector,
+    k: int,
+    t: int,
+    now: tuple[Vector, ...],
+    rows: tuple[Rows, ...],
+    rough: Rough,
 ) -> tuple[Vector, Vector]:
     step, drive, d_y = now
     rates, b, c, _, d_c, notes = rows
-    decay = exp2(step * load(rates, k, 0))
+    decay = exp2(step * load(rates, k, 0), rough)
     kept = decay * state
     store(notes, t, _STATES + 2 * k * GROUP, decay)
     store(notes, t, _STATES + (2 * k + 1) * GROUP, kept)
@@ -116,6 +123,7 @@ def _four_states(
     length: int,
     first: bool,
     accumulate: bool,
+    rough: Rough,
 ) -> None:
     """For one vector of channels: walk forward, noting every decay; then walk back."""
     (v, d_y, y), notes, zero = channels, rows[5], zeros(GROUP)
@@ -125,10 +133,10 @@ def _four_states(
         step, value = load(notes, t, _STEP), load(v, t, 0)
         now = step, step * value, load(d_y, t, 0)
         result = (load(y, t, 0) if accumulate else zero) + through * value
-        h0, result = _advance(h0, result, 0, t, now, rows)
-        h1, result = _advance(h1, result, 1, t, now, rows)
-        h2, result = _advance(h2, result, 2, t, now, rows)
-        h3, result = _advance(h3, result, 3, t, now, rows)
+        h0, result = _advance(h0, result, 0, t, now, rows, rough)
+        h1, result = _advance(h1, result, 1, t, now, rows, rough)
+        h2, result = _advance(h2, result, 2, t, now, rows, rough)
+        h3, result = _advance(h3, result, 3, t, now, rows, rough)
         store(y, t, 0, result)
 
     d0 = d1 = d2 = d3 = zero, zero
@@ -163,15 +171,17 @@ def scan_backward(
     length: int,
     sizes: tuple[int, int, int],
     accumulate: bool,
+    rough: Rough,
 ) -> None:
     """The gradient of `step_sizes` and `recur`. It also writes their `y`, or adds to it."""
     inner, rank, states = sizes
     columns, skip_row = rank + 2 * states, DT_ROW + rank + 1
     steps.clear(sums, length, columns * LANES)
     for at in range(0, inner, GROUP):
+        first = steps.first_step_weights(table, at, rank)
         for t in range(length):
-            raw = steps.raw_step_size(selection, table, t, at, rank)
-            step, slope = steps.softplus_and_slope(raw)
+            raw = steps.raw_step_size(first, selection, table, t, at, rank)
+            step, slope = steps.softplus_and_slope(raw, rough)
             store(notes, t, _STEP, step)
             store(notes, t, _STEP_SLOPE, slope)
 
@@ -187,7 +197,7 @@ def scan_backward(
             )
             channels = shifted(v, 0, at), shifted(d_y, 0, at), shifted(y, 0, at)
             skip, d_rates = shifted(table, skip_row, at), shifted(d_table, rate_row, at)
-            _four_states(channels, rows, skip, d_rates, length, n == 0, accumulate | (n > 0))
+            _four_states(channels, rows, skip, d_rates, length, n == 0, accumulate | (n > 0), rough)
 
         for r in range(0, rank, QUAD):
             weights, d_weights = shifted(table, DT_ROW + r, at), shifted(d_table, DT_ROW + r, at)

@@ -8,16 +8,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from enhancer.kernels import differentiable, reference
-from enhancer.kernels.cpu import sweeps
+from enhancer.kernels.cpu import gradients, sweeps
 from enhancer.kernels.cpu.runtime import in_parallel, rows_of, thread_count
 from enhancer.kernels.cpu.simd import GROUP
-from enhancer.kernels.cpu.steps import TAPS
+from enhancer.kernels.cpu.steps import QUAD, TAPS
 from enhancer.kernels.differentiable import Sweep
 from enhancer.kernels.operands import Direction, MambaState, ScanWeights
 
 
 class NumbaKernels:
-    """For sweeps with one lane, and a multiple of GROUP channels."""
+    """For sweeps with one lane, a multiple of GROUP channels, and ranks and states in fours."""
 
     def gradient_parts(self, sweep: Sweep) -> int:
         return thread_count(len(sweep.projected), sweep.projected.numel() // 2)
@@ -41,10 +41,10 @@ class NumbaKernels:
         d_projected: Tensor,
         d_tables: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        length, (_, _, rank, states) = v.shape[1], sweep.sizes
+        length, (inner, _, rank, states) = v.shape[1], sweep.sizes
         d_v, d_selection = torch.empty_like(v), torch.zeros_like(selection)
-        heights = (length + 1) * (2 * states + 3), length * (rank + 2 * states), states
-        scratch = self._scratch(sweep, *((height, GROUP) for height in heights))
+        shapes = [(length, inner)] * 3 + [*gradients.scan_scratch(length, rank, states)]
+        scratch = self._scratch(sweep, *shapes)
         tensors = [v, selection, d_out, d_projected, d_v, d_selection]
         self._launch(sweeps.scan_backward, sweep, tensors, [d_tables.zero_(), *scratch])
         return d_v, d_selection
@@ -52,7 +52,9 @@ class NumbaKernels:
     def convolve_backward(
         self, sweep: Sweep, d_v: Tensor, d_projected: Tensor, d_tables: Tensor
     ) -> None:
-        self._launch(sweeps.convolve_backward, sweep, [d_v, d_projected], [d_tables])
+        _, length, _, inner = d_v.shape
+        scratch = self._scratch(sweep, (TAPS - 1, inner), (length, inner), (length, inner))
+        self._launch(sweeps.convolve_backward, sweep, [d_v, d_projected], [d_tables, *scratch])
 
     def _scratch(self, sweep: Sweep, *shapes: tuple[int, int]) -> list[Tensor]:
         return [sweep.table.new_empty(self.gradient_parts(sweep), *shape) for shape in shapes]
@@ -76,20 +78,30 @@ def gated_scan(
     projected: Tensor, directions: Sequence[Direction], state: MambaState | None = None
 ) -> Tensor:
     """As `reference.gated_scan`, always in float32. Streaming is `inference.run`'s job."""
-    inner, taps, _, _ = directions[0].weights.sizes
+    inner, taps, rank, states = directions[0].weights.sizes
     if state is not None or taps != TAPS or not projected.numel():
         return reference.gated_scan(projected, directions, state)
     batch, length, lanes, _ = projected.shape
     sequences = projected.float().transpose(1, 2).reshape(batch * lanes, length, 1, -1)
     if extra := -inner % GROUP:
         sequences = functional.pad(sequences.unflatten(-1, (2, inner)), (0, extra)).flatten(-2)
-        directions = [Direction(_widen(weights, extra), reverse) for weights, reverse in directions]
+    if extra or rank % QUAD or states % QUAD:
+        directions = [Direction(_widen(weights), reverse) for weights, reverse in directions]
     out = differentiable.gated_scan(NumbaKernels(), sequences, directions)
     out = out.view(batch, lanes, length, -1).transpose(1, 2).to(projected.dtype)
     return out[..., :inner] if extra else out
 
 
-def _widen(weights: ScanWeights, extra: int) -> ScanWeights:
-    """Add channels that do nothing."""
-    wider = ScanWeights(*(torch.cat([w, w.new_zeros(extra, *w.shape[1:])]) for w in weights))
-    return wider._replace(x_weight=functional.pad(weights.x_weight, (0, extra)))
+def _widen(weights: ScanWeights) -> ScanWeights:
+    """Add channels, ranks and states that do nothing, up to the sizes that the kernels take."""
+    inner, _, rank, states = weights.sizes
+    parts = weights.x_weight.split([rank, states, states])
+    x_parts = [functional.pad(part, (0, -inner % GROUP, 0, -len(part) % QUAD)) for part in parts]
+    wider = ScanWeights(
+        *(torch.cat([w, w.new_zeros(-inner % GROUP, *w.shape[1:])]) for w in weights)
+    )
+    return wider._replace(
+        x_weight=torch.cat(x_parts),
+        dt_weight=functional.pad(wider.dt_weight, (0, -rank % QUAD)),
+        a_log=functional.pad(wider.a_log, (0, -states % QUAD)),
+    )

@@ -103,8 +103,27 @@ def at_most(x: Vector, highest: float) -> Vector:
     """NaN stays NaN."""
 
 
+def one_if_positive(x: Vector, otherwise: Vector) -> Vector:
+    """Lane by lane."""
+
+
 def times_power_of_two(x: Vector, exponent: Vector) -> Vector:
     """x * 2 ** floor(exponent). Without AVX-512, the exponent must lie within -126 to 127."""
+
+
+def add_to_exponent(x: Vector, bits: Vector) -> Vector:
+    """Add the integer in the lowest nine bits of each lane to the exponent of x."""
+
+
+def _add_to_exponent(builder: Any, x: Any, bits: Any) -> Any:
+    size = x.type.count
+    own, other = (builder.bitcast(v, ir.VectorType(_INT, size)) for v in (x, bits))
+    return builder.bitcast(builder.add(own, builder.shl(other, _filled(size, 23, _INT))), x.type)
+
+
+def _one_if_positive(builder: Any, x: Any, otherwise: Any) -> Any:
+    zero, one = (_filled(x.type.count, value) for value in (0.0, 1.0))
+    return builder.select(builder.fcmp_ordered(">", x, zero), one, otherwise)
 
 
 def _floor(builder: Any, x: Any) -> Any:
@@ -131,7 +150,9 @@ _define([operator.mul, operator.imul], lambda b, x, y: b.fmul(x, y, flags=_FUSE)
 _define([operator.truediv], lambda b, x, y: b.fdiv(x, y))
 _define([at_least], lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), y, x))
 _define([at_most], lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), y, x))
+_define([one_if_positive], _one_if_positive)
 _define([times_power_of_two], _scale)
+_define([add_to_exponent], _add_to_exponent)
 
 
 @intrinsic
@@ -195,6 +216,26 @@ def halves(_: Any, x: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, parts)
 
     return types.UniTuple(VectorType(half), 2)(x), lower
+
+
+@intrinsic
+def uninterleave(_: Any, x: Any) -> Any:
+    """The even lanes and the odd ones, as the two parts of complex numbers lie."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = [_shuffle(builder, values[0], values[0], range(at, x.size, 2)) for at in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(VectorType(x.size // 2), 2)(x), lower
+
+
+@intrinsic
+def interleave(_: Any, even: Any, odd: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        picks = [lane // 2 + lane % 2 * even.size for lane in range(2 * even.size)]
+        return _shuffle(builder, values[0], values[1], picks)
+
+    return VectorType(2 * even.size)(even, odd), lower
 
 
 @intrinsic

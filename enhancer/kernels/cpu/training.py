@@ -25,7 +25,7 @@ def add_mixed(mixer: Any, x: Tensor) -> Tensor | None:
         return None
     with torch.no_grad():
         packed = packed_once(mixer, inference.pack, product_dtype("cpu"))
-    if packed is None or x.shape[-1] != packed.plan.width or not x.numel():
+    if packed is None or x.shape[-1] != packed.plan.width:
         return None
     (path,) = layer.paths
     scans = [weight for weights, _ in path.directions for weight in weights]

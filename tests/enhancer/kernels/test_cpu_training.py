@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from enhancer.kernels import backends
-from enhancer.kernels.cpu import simd
+from enhancer.kernels import backends, reference
+from enhancer.kernels.cpu import distances, simd
 from enhancer.networks.mamba import BiMamba, Mamba, MambaShape, PreNorm, TimeFrequencyBlock
 from tests.enhancer.kernels.layers import error, plainly, shaken
 
@@ -56,3 +56,22 @@ def test_a_block_trains_alike_whether_or_not_its_sizes_suit_the_kernels(shape):
     operands = block, block.requires_grad_(), x.requires_grad_(), d_out
     results, expected = value_and_gradients(*operands), plainly(value_and_gradients, *operands)
     assert all(error(*pair) < 2e-5 for pair in zip(results, expected, strict=True))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 32), (3, 17, 49), (4, 150, 257)])
+@pytest.mark.parametrize("used", [[0], [1], [0, 1]])
+def test_compressed_errors_match_in_value_and_gradient(shape, used, two_threads):
+    levels = 10 ** torch.empty(2, *shape).uniform_(-6, 2)
+    heard, wanted = torch.randn(2, *shape, dtype=torch.complex64) * levels
+    heard[0, 0, :5] = wanted[0, 0, 3:9] = 0
+    d_outs = [torch.randn(2, shape[-1]), torch.randn(shape)]
+
+    def results(function):
+        outs = function(heard.requires_grad_(), wanted)
+        gradient = torch.autograd.grad([outs[i] for i in used], heard, [d_outs[i] for i in used])
+        return *(out.detach() for out in outs), *gradient
+
+    pairs = zip(
+        *map(results, (distances.compressed_errors, reference.compressed_errors)), strict=True
+    )
+    assert all(error(*pair) < 1e-5 for pair in pairs)
