@@ -29,6 +29,8 @@ _SCANS = {
 _FUSED = {"numba": "enhancer.kernels.cpu.inference", "triton": "enhancer.kernels.cuda.inference"}
 _CPU_TRAINING = "enhancer.kernels.cpu.training"
 _CPU_DISTANCES = "enhancer.kernels.cpu.distances"
+_CPU_ENDS_TRAINING = "enhancer.kernels.cpu.clip_training"
+_CPU_RMS_NORM = "enhancer.kernels.cpu.rms_norm"
 _CPU_CONVOLUTION = "enhancer.kernels.cpu.convolution"
 _CPU_ENDS = "enhancer.kernels.cpu.clip_ends"
 _TRITON_NORMS = "enhancer.kernels.cuda.norms"
@@ -103,9 +105,12 @@ def convolve_fused(unit: nn.Module, pieces: Sequence[Tensor]) -> Tensor | None:
     return _import(_CPU_CONVOLUTION).convolve(unit, pieces) if _on_cpu_kernels(pieces[0]) else None
 
 
-def fused_ends(network: nn.Module, x: Tensor) -> Any:
+def fused_ends(network: nn.Module, *inputs: Tensor) -> Any:
     """The CPU's kernels for the `BandEnds` that are a network's `layer()`; else None."""
-    return _import(_CPU_ENDS).for_network(network) if _on_cpu_kernels(x) else None
+    training = torch.is_grad_enabled()
+    if not _on_numba(inputs[0]) or (training and any(x.requires_grad for x in inputs)):
+        return None
+    return _import(_CPU_ENDS_TRAINING if training else _CPU_ENDS).for_network(network)
 
 
 def rms_norm(x: Tensor, norm: nn.RMSNorm) -> Tensor:
@@ -114,6 +119,8 @@ def rms_norm(x: Tensor, norm: nn.RMSNorm) -> Tensor:
         dtype = product_dtype("cuda")
         if _chosen_name(x, dtype, (None, torch.is_grad_enabled())) == "triton":
             return _import(_TRITON_NORMS).rms_norm(x, norm.weight, norm.eps, dtype)
+    if norm.weight.dtype == torch.float32 and _on_numba(x):
+        return _import(_CPU_RMS_NORM).rms_norm(x, norm)
     return norm(x.to(norm.weight.dtype))
 
 

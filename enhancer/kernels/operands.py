@@ -13,8 +13,16 @@ import torch
 from torch import Tensor, nn
 
 NORM_EPSILON = 1e-5
-COMPRESSION = 0.3  # the power of a magnitude that the losses compare
-POWER_FLOOR = 1e-8
+COMPRESSION = 0.3  # the power that magnitudes are raised to, in features and losses
+POWER_FLOOR = 1e-8  # in the losses
+
+# What `networks.bands` and the kernels for it have in common.
+FEATURES = 8
+FEATURE_FLOOR = 1e-10  # of a bin's power
+LOG_SCALE, LOG_OFFSET = 0.1, 0.5  # bring log power near the range of the other features
+TAP_SCALE = 0.25  # of the whole correction
+SIDE_SCALE = 4.0  # of the side spectrum's share in it
+FILL_OFFSET = 2.5  # a control of zero adds almost no noise
 
 
 class ScanSizes(NamedTuple):
@@ -141,6 +149,8 @@ class BandEnds(NamedTuple):
     control_weight: Tensor
     control_bias: Tensor
     excitation: Tensor  # complex [frames, bins]
+    encode: Callable[[Tensor], Tensor]  # features -> tokens, in PyTorch
+    spread: Callable[[Tensor, int], list[Tensor]]  # tokens and bins -> hidden values, likewise
 
 
 def frame_mask(x: Tensor, lengths: Tensor) -> Tensor:

@@ -11,13 +11,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from enhancer.kernels.operands import BandEnds
+from enhancer.kernels import backends
+from enhancer.kernels.operands import (
+    COMPRESSION,
+    FEATURE_FLOOR,
+    FEATURES,
+    FILL_OFFSET,
+    LOG_OFFSET,
+    LOG_SCALE,
+    SIDE_SCALE,
+    TAP_SCALE,
+    BandEnds,
+)
 from enhancer.spectral.stft import Stft
 
 # (bins in a band, bands): 100 Hz wide where harmonics matter, 2 kHz wide above 12 kHz.
 TIERS = ((4, 10), (8, 10), (16, 5), (24, 5), (40, 4), (80, 6))
 BANDS = sum(count for _, count in TIERS)
-FEATURES = 8
 CONTROLS = 12
 SPECTRUM_GAIN = 16.0  # Brings the compressed magnitudes of unit-RMS speech near one.
 EXCITATION_FRAMES = 128
@@ -74,8 +84,12 @@ def excitation(device: torch.device) -> Tensor:
 
 def _compress(spectrum: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Log power, magnitude ** 0.3, and the spectrum with that magnitude."""
-    log_power = (spectrum.real.square() + spectrum.imag.square() + 1e-10).log()
-    return log_power, (0.15 * log_power).exp(), spectrum * (-0.35 * log_power).exp()
+    log_power = (spectrum.real.square() + spectrum.imag.square() + FEATURE_FLOOR).log()
+    return (
+        log_power,
+        (COMPRESSION / 2 * log_power).exp(),
+        spectrum * ((COMPRESSION - 1) / 2 * log_power).exp(),
+    )
 
 
 def bin_features(spectrum: Tensor, side: Tensor | None = None) -> Tensor:
@@ -94,7 +108,14 @@ def bin_features(spectrum: Tensor, side: Tensor | None = None) -> Tensor:
     else:
         _, side_magnitude, side_compressed = _compress(side)
         agreement = (side_compressed * conjugate).real
-    planes = (magnitude, 0.1 * log_power + 0.5, advance.real, advance.imag, slope.real, slope.imag)
+    planes = (
+        magnitude,
+        LOG_SCALE * log_power + LOG_OFFSET,
+        advance.real,
+        advance.imag,
+        slope.real,
+        slope.imag,
+    )
     return torch.stack([*planes, side_magnitude, agreement], dim=-1)
 
 
@@ -129,15 +150,19 @@ class BandDecoder(nn.Module):
         self.control_weight = nn.Parameter(torch.zeros(CONTROLS, hidden))
         self.control_bias = nn.Parameter(torch.zeros(CONTROLS, 1))
 
-    def forward(self, tokens: Tensor, features: Tensor) -> Tensor:
-        batch, frames, bins, _ = features.shape
-        parts = self.norm(tokens.float()).split([count for _, count in tiers_for(bins)], dim=2)
+    def spread(self, tokens: Tensor, bins: int) -> list[Tensor]:
+        """For each tier, [batch, frames, its bins * hidden]: what the tokens say to each bin."""
+        normed = backends.rms_norm(tokens, self.norm)
+        parts = normed.split([count for _, count in tiers_for(bins)], dim=2)
         # Contiguous, or PyTorch multiplies frame by frame, several times slower.
-        spread = [
+        return [
             layer(part.contiguous()).flatten(2)
             for layer, part in zip(self.tiers, parts, strict=False)
         ]
-        hidden = torch.cat(spread, dim=2).view(-1, self.local.out_features)
+
+    def forward(self, tokens: Tensor, features: Tensor) -> Tensor:
+        batch, frames, bins, _ = features.shape
+        hidden = torch.cat(self.spread(tokens, bins), dim=2).view(-1, self.local.out_features)
         hidden = functional.silu(torch.addmm(hidden, features.flatten(0, 2), self.local.weight.T))
         controls = torch.addmm(self.control_bias, self.control_weight, hidden.T)
         return controls.float().view(CONTROLS, batch, frames, bins)
@@ -155,6 +180,8 @@ def band_ends(encoder: BandEncoder, decoder: BandDecoder) -> BandEnds:
         decoder.control_weight,
         decoder.control_bias,
         excitation(torch.device("cpu")),
+        encoder,
+        decoder.spread,
     )
 
 
@@ -181,8 +208,8 @@ def apply_controls(
     for index, neighbour in enumerate(neighbours):
         correction = correction + neighbour * torch.complex(taps[2 * index], taps[2 * index + 1])
     if side is not None:
-        correction = correction + side * (4 * side_share)
+        correction = correction + side * (SIDE_SCALE * side_share)
     loop = (torch.arange(frames, device=spectrum.device) + first_frame) % EXCITATION_FRAMES
     noise = excitation(spectrum.device)[loop, :bins]
-    kept = (spectrum + 0.25 * correction) * (2 * gain.sigmoid()).square()
-    return kept + noise * functional.softplus(fill - 2.5).pow(3)
+    kept = (spectrum + TAP_SCALE * correction) * (2 * gain.sigmoid()).square()
+    return kept + noise * functional.softplus(fill - FILL_OFFSET).pow(3)

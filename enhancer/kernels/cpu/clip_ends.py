@@ -12,14 +12,14 @@ from torch import Tensor, nn
 
 from enhancer.kernels.cpu import bins as per_bin
 from enhancer.kernels.cpu import ends as layers
-from enhancer.kernels.cpu.bins import FEATURES, spectrum_columns
+from enhancer.kernels.cpu.bins import Around, spectrum_columns
 from enhancer.kernels.cpu.ends import CONTROLS, Ends
 from enhancer.kernels.cpu.matmul import HEIGHT
 from enhancer.kernels.cpu.runtime import inline, kernel, routine, rows_of, share_out
-from enhancer.kernels.cpu.scratch import borrow
+from enhancer.kernels.cpu.scratch import Shapes, borrow
 from enhancer.kernels.cpu.simd import Rows, shifted
 from enhancer.kernels.cpu.steps import clear
-from enhancer.kernels.operands import BandEnds
+from enhancer.kernels.operands import FEATURES, BandEnds
 from enhancer.kernels.packing import packed_once
 
 _TILE = 2 * HEIGHT
@@ -53,7 +53,7 @@ def _spectrum(scratch: Scratch, slot: int) -> Rows:
 
 
 @routine
-def _describe(ends: Ends, clip: Clip, scratch: Scratch, frame: int, features: Rows) -> None:
+def describe(ends: Ends, clip: Clip, scratch: Scratch, frame: int, features: Rows) -> None:
     """Also reads the next frame into the ring, and this one's side spectrum."""
     after, side = _spectrum(scratch, (frame + 1) % _RING), _spectrum(scratch, _SIDE)
     if 0 <= frame + 1 < clip.frames:
@@ -69,17 +69,35 @@ def _describe(ends: Ends, clip: Clip, scratch: Scratch, frame: int, features: Ro
 
 
 @routine
-def _restore(ends: Ends, clip: Clip, scratch: Scratch, frame: int, hidden: Rows, out: Rows) -> None:
-    _describe(ends, clip, scratch, frame, scratch.features)
-    layers.decode_bins(ends, scratch.features, hidden, scratch.head, scratch.planes)
-    spectra = (
+def begin(ends: Ends, clip: Clip, scratch: Scratch, first: int) -> None:
+    """Make the scratch ready for `describe` to go on from frame `first`."""
+    clear(scratch.spectra, np.intp(2 * _SPECTRA), spectrum_columns(ends.bins))
+    for frame in range(first - 2, first):
+        describe(ends, clip, scratch, frame, scratch.features)
+
+
+@inline
+def result_spectrum(scratch: Scratch) -> Rows:
+    return _spectrum(scratch, _RESULT)
+
+
+@inline
+def spectra_around(ends: Ends, scratch: Scratch, frame: int) -> Around:
+    return (
         _spectrum(scratch, (frame - 1) % _RING),
         _spectrum(scratch, frame % _RING),
         _spectrum(scratch, (frame + 1) % _RING),
         _spectrum(scratch, _SIDE),
         layers.noise_at(ends, frame),
     )
-    result, scales = _spectrum(scratch, _RESULT), (1 / clip.gain, 1 / clip.gain)
+
+
+@routine
+def restore(ends: Ends, clip: Clip, scratch: Scratch, frame: int, hidden: Rows, out: Rows) -> None:
+    describe(ends, clip, scratch, frame, scratch.features)
+    layers.decode_bins(ends, scratch.features, hidden, scratch.head, scratch.planes)
+    spectra = spectra_around(ends, scratch, frame)
+    result, scales = result_spectrum(scratch), (1 / clip.gain, 1 / clip.gain)
     per_bin.apply_controls(scratch.planes, spectra, ends.rotation, scales, result, ends.bins)
     per_bin.write_spectrum(result, clip.bins, shifted(out, frame, 0))
 
@@ -87,28 +105,37 @@ def _restore(ends: Ends, clip: Clip, scratch: Scratch, frame: int, hidden: Rows,
 @kernel
 def _run(ends: Ends, clip: Clip, scratch: Scratch, out: Rows, first: int, stop: int) -> None:
     """Write the clip's tokens if `out` has no address; else read them, and write `out`."""
-    clear(scratch.spectra, np.intp(2 * _SPECTRA), spectrum_columns(ends.bins))
-    for frame in range(first - 2, first):
-        _describe(ends, clip, scratch, frame, scratch.features)
+    begin(ends, clip, scratch, first)
     for start in range(first, stop, _TILE):
         count, tokens = min(_TILE, stop - start), shifted(clip.tokens, start, 0)
         if out[0] == 0:
             for row in range(count):
-                _describe(ends, clip, scratch, start + row, shifted(scratch.features, row, 0))
+                describe(ends, clip, scratch, start + row, shifted(scratch.features, row, 0))
             layers.encode(ends, scratch.features, scratch.tokens, tokens, count)
         else:
             layers.decode_bands(ends, tokens, scratch.tokens, scratch.hidden, count)
             for row in range(count):
-                _restore(ends, clip, scratch, start + row, shifted(scratch.hidden, row, 0), out)
+                restore(ends, clip, scratch, start + row, shifted(scratch.hidden, row, 0), out)
 
 
-def _run_clip(ends: Ends, clip: Clip, out: Rows) -> None:
+def scratch_shapes(ends: Ends) -> Shapes:
     columns, bins = spectrum_columns(ends.bins), ends.bins + HEIGHT  # with the head's spare rows
     shapes = [(2 * _SPECTRA, columns), (CONTROLS, columns), (_TILE, bins * FEATURES)]
     shapes += [(_TILE, ends.bands * ends.width), (_TILE, bins * ends.hidden), layers.HEAD_SHAPE]
+    return tuple(shapes)
 
+
+def as_pairs(spectrum: Tensor, side: Tensor) -> tuple[Tensor, Tensor]:
+    """Complex [batch, frames, bins] -> real [batch, frames, 2 * bins]."""
+    if side.shape != spectrum.shape:
+        raise ValueError(f"The spectra differ in shape: {spectrum.shape} and {side.shape}.")
+    spectrum, side = (torch.view_as_real(x).flatten(2).contiguous() for x in (spectrum, side))
+    return spectrum, side
+
+
+def _run_clip(ends: Ends, clip: Clip, out: Rows) -> None:
     def run_share(first: int, stop: int) -> None:
-        scratch = Scratch(*borrow(tuple(shapes)))
+        scratch = Scratch(*borrow(scratch_shapes(ends)))
         _run(ends, clip, scratch, out, first * _TILE, min(stop * _TILE, clip.frames))
 
     share_out(run_share, -(-clip.frames // _TILE), work=clip.frames * ends.bins * 4)
@@ -127,11 +154,9 @@ class ClipEnds(NamedTuple):
         gain: float,
     ) -> Tensor:
         """Complex [batch, frames, bins] to tokens, through `blocks`, and back to that shape."""
-        if side.shape != spectrum.shape:
-            raise ValueError(f"The spectra differ in shape: {spectrum.shape} and {side.shape}.")
         ends = self.ends.reaching(tiers)
         batch, frames, bins = spectrum.shape
-        spectrum, side = (torch.view_as_real(x).flatten(2).contiguous() for x in (spectrum, side))
+        spectrum, side = as_pairs(spectrum, side)
         banded = min(bins, ends.bins)
 
         def clip(index: int, tokens: Tensor) -> Clip:

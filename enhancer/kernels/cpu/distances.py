@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from enhancer.kernels.cpu.bins import load_complex
 from enhancer.kernels.cpu.runtime import inline, kernel, rows_of, share_out
 from enhancer.kernels.cpu.simd import (
     GROUP,
@@ -13,22 +14,19 @@ from enhancer.kernels.cpu.simd import (
     Vector,
     interleave,
     load,
-    load_like,
     store,
-    uninterleave,
     zeros,
 )
 from enhancer.kernels.cpu.steps import exp2, log2
 from enhancer.kernels.operands import COMPRESSION, POWER_FLOOR
 
 _TILE = 16  # the frames whose errors are summed in registers
-_PAIRS = 2 * GROUP
 
 
 @inline
 def _compress(spectrum: Rows, frame: int, at: int) -> tuple[Vector, ...]:
     """Real and imaginary parts, power, compressed magnitude, and the factor that compresses."""
-    real, imaginary = uninterleave(load_like(spectrum, frame, 2 * at, zeros(_PAIRS)))
+    real, imaginary = load_complex(spectrum, frame, at)
     power = real * real + imaginary * imaginary
     octaves = log2(power + POWER_FLOOR)
     size, shrink = exp2(octaves * (COMPRESSION / 2)), exp2(octaves * ((COMPRESSION - 1) / 2))

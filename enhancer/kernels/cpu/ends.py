@@ -14,8 +14,7 @@ from torch.nn import functional
 
 from enhancer.kernels.cpu import bins as per_bin
 from enhancer.kernels.cpu import matmul
-from enhancer.kernels.cpu.bins import FEATURES
-from enhancer.kernels.cpu.matmul import HEIGHT, multiply
+from enhancer.kernels.cpu.matmul import HEIGHT, add_outer_products, multiply
 from enhancer.kernels.cpu.runtime import inline, routine, rows_of
 from enhancer.kernels.cpu.simd import (
     BLOCK,
@@ -29,8 +28,8 @@ from enhancer.kernels.cpu.simd import (
     transpose_block,
     zeros,
 )
-from enhancer.kernels.cpu.steps import gather, over_one_plus_exp
-from enhancer.kernels.operands import BandEnds
+from enhancer.kernels.cpu.steps import gather, over_one_plus_exp, silu_and_slope
+from enhancer.kernels.operands import FEATURES, BandEnds
 
 CONTROLS = 16  # with padding
 _STRETCH = 8 * HEIGHT  # the bins that go through the decoder's head together
@@ -63,8 +62,11 @@ class Ends(NamedTuple):
         return self._replace(bins=bins, bands=bands, tiers=table)
 
 
-def pack(layers: BandEnds) -> tuple[Ends, list[Tensor]] | None:
-    """With the tensors that it points into; None where the kernels do not suit the sizes."""
+def pack(layers: BandEnds, with_tiers: bool = True) -> tuple[Ends, list[Tensor]] | None:
+    """With the tensors that it points into; None where the kernels do not suit the sizes.
+
+    Without tiers, their products and biases are the caller's job.
+    """
     width, hidden = layers.band_vectors.shape[1], len(layers.local_weight)
     if width % LANES or hidden % LANES:
         return None
@@ -72,11 +74,14 @@ def pack(layers: BandEnds) -> tuple[Ends, list[Tensor]] | None:
     for (size, count), inward, outward in zip(
         layers.tiers, layers.encoders, layers.decoders, strict=True
     ):
-        pair = [matmul.pack(w, False) for w in (inward.weight, outward.weight * layers.norm.weight)]
-        table.append((size, count, *(matrix.data_ptr() for matrix in pair)))
+        addresses = [0, 0]
+        if with_tiers:
+            matrices = inward.weight, outward.weight * layers.norm.weight
+            held += [matmul.pack(matrix, False) for matrix in matrices]
+            addresses = [matrix.data_ptr() for matrix in held[-2:]]
+        table.append((size, count, *addresses))
         token_bias.append(inward.bias.repeat(count))
-        hidden_bias.append(outward.bias.repeat(count))
-        held += pair
+        hidden_bias.append(outward.bias.repeat(count) * with_tiers)
     spare = CONTROLS - len(layers.control_weight)
     tensors = [
         torch.cat(token_bias).float() + layers.band_vectors.flatten().float(),
@@ -152,8 +157,10 @@ def decode_bands(ends: Ends, tokens: Rows, spare: Rows, hidden: Rows, frames: in
 
 
 @routine
-def decode_bins(ends: Ends, features: Rows, hidden: Rows, head: Rows, planes: Rows) -> None:
-    """One frame's hidden values, which are used up, and its features -> its controls."""
+def decode_bins(
+    ends: Ends, features: Rows, hidden: Rows, head: Rows, planes: Rows, slopes: Rows | None = None
+) -> None:
+    """One frame's hidden values and features -> its controls. `hidden` is left activated."""
     for start in range(0, ends.bins, _STRETCH):
         count = min(_STRETCH, ends.bins - start)
         own = shifted((features[0], 4 * FEATURES), start, 0)
@@ -161,7 +168,12 @@ def decode_bins(ends: Ends, features: Rows, hidden: Rows, head: Rows, planes: Ro
         linear(own, ends.local[0], values, count, np.intp(FEATURES), ends.hidden, count > 0)
         for at in range(0, count * ends.hidden, GROUP):
             value = load(values, 0, at) + load(ends.hidden_bias, 0, start * ends.hidden + at)
-            store(values, 0, at, over_one_plus_exp(value, value))
+            if slopes is None:
+                store(values, 0, at, over_one_plus_exp(value, value))
+            else:
+                silu, slope = silu_and_slope(value, None)
+                store(values, 0, at, silu)
+                store(slopes, 0, start * ends.hidden + at, slope)
         bias = load_like(ends.control_bias, 0, 0, zeros(CONTROLS))
         for row in range(_STRETCH):
             store(head, row, 0, bias)
@@ -169,6 +181,46 @@ def decode_bins(ends: Ends, features: Rows, hidden: Rows, head: Rows, planes: Ro
         for row in range(0, count, BLOCK):
             for at in range(0, CONTROLS, BLOCK):
                 transpose_block(shifted(head, row, at), shifted(planes, at, start + row))
+
+
+class HeadGradients(NamedTuple):
+    """The last three are added to, and the first two of those have spare rows."""
+
+    controls: int
+    transposed: Rows  # the controls' weights, packed for the way back
+    d_local: Rows  # [features, hidden]
+    d_control: Rows
+    d_control_bias: Rows
+
+
+@routine
+def decode_bins_backward(
+    ends: Ends,
+    features: Rows,
+    hidden: Rows,
+    head: Rows,
+    planes: Rows,
+    slopes: Rows,
+    sums: HeadGradients,
+) -> None:
+    """After `decode_bins`, from the controls' gradients in `planes` to `hidden`'s in `slopes`."""
+    width, d_bias = ends.hidden, load_like(sums.d_control_bias, 0, 0, zeros(CONTROLS))
+    for start in range(0, ends.bins, _STRETCH):
+        count = min(_STRETCH, ends.bins - start)
+        own = shifted((features[0], 4 * FEATURES), start, 0)
+        values = shifted((hidden[0], 4 * width), start, 0)
+        d_values = shifted((slopes[0], 4 * width), start, 0)
+        for row in range(0, count, BLOCK):
+            for at in range(0, CONTROLS, BLOCK):
+                transpose_block(shifted(planes, at, start + row), shifted(head, row, at))
+        for row in range(count):
+            d_bias += load_like(head, row, 0, d_bias)
+        add_outer_products(head, values, sums.d_control, count, sums.controls, width, None)
+        linear(head, sums.transposed[0], values, count, sums.controls, width, count < 0)
+        for at in range(0, count * width, GROUP):
+            store(d_values, 0, at, load(d_values, 0, at) * load(values, 0, at))
+        add_outer_products(own, d_values, sums.d_local, count, np.intp(FEATURES), width, None)
+    store(sums.d_control_bias, 0, 0, d_bias)
 
 
 @inline

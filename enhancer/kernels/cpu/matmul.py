@@ -126,18 +126,23 @@ def _pair_rows(source: Rows, target: Rows, count: int, columns: int) -> None:
 def add_outer_products(
     x: Rows, y: Rows, out: Rows, count: int, height: int, columns: int, paired: Rows | None
 ) -> None:
-    """out += x.T @ y, as a weight's gradient is. `columns` is a multiple of GROUP.
+    """out += x.T @ y, as a weight's gradient is. `columns` is a multiple of LANES.
 
-    For bfloat16, so is `height`, and `paired` has `count` rows, rounded up to an even number.
+    For bfloat16, it and `height` are multiples of GROUP, and `paired` has `count` rows, rounded up
+    to an even number.
     """
     if paired is not None:
         pairs = (count + 1) // 2
         _pair_rows(x, paired, count, height)
         _pair_rows(y, shifted(paired, pairs, 0), count, columns)
         x, y, count = paired, shifted(paired, pairs, 0), pairs
-    for at in range(0, columns, PANEL):
-        panel, part = shifted(y, 0, at), shifted(out, 0, at)
-        if columns - at >= PANEL:
-            _multiply_panel(x, panel, part, height, count, True, zeros(PANEL), paired, True)
-        else:
+    at = 0
+    while at < columns:
+        size, panel, part = _panel_size(columns - at), shifted(y, 0, at), shifted(out, 0, at)
+        if size == LANES:
+            _multiply_panel(x, panel, part, height, count, True, zeros(LANES), paired, True)
+        elif size == GROUP:
             _multiply_panel(x, panel, part, height, count, True, zeros(GROUP), paired, True)
+        else:
+            _multiply_panel(x, panel, part, height, count, True, zeros(PANEL), paired, True)
+        at += size

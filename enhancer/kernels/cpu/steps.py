@@ -116,6 +116,12 @@ def clear(rows: Rows, count: int, columns: int) -> None:
 
 
 @routine
+def copy(source: Rows, target: Rows, columns: int) -> None:
+    for column in range(0, columns, GROUP):
+        store(target, 0, column, load(source, 0, column))
+
+
+@routine
 def gather(x: Rows, inputs: Rows, count: int, width: int, normalise: bool, epsilon: float) -> None:
     """Copy tokens, and perhaps divide each by its root mean square."""
     zero = zeros(LANES)

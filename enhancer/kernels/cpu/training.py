@@ -87,7 +87,7 @@ def _gradients(
             (first, stop, length, sequences // len(x)),
             plan,
             packed.weights,
-            Matrices(*map(rows_of, transposed), packed.weights.tables),
+            Matrices._make([*map(rows_of, transposed), packed.weights.tables]),
             Matrices(*(rows_of(tensor[thread]) for tensor in sums)),
             Scratch(*buffers),
             paired if packed.bfloat16 else None,

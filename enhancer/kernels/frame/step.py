@@ -17,6 +17,7 @@ from enhancer.kernels.cpu.fused import Plan, Scratch, Weights
 from enhancer.kernels.cpu.runtime import inline, kernel, routine
 from enhancer.kernels.cpu.simd import GROUP, Rows, at_least, at_most, load, store, zeros
 from enhancer.kernels.cpu.steps import exp2
+from enhancer.kernels.operands import COMPRESSION, LOG_OFFSET, LOG_SCALE
 
 RING = 4  # The look-ahead's frames, the frame itself, and the one before it.
 _LOG2_E = math.log2(math.e)
@@ -84,13 +85,13 @@ def _describe(ends: Ends, state: State, frame: int, divisor: float) -> None:
     planes, log_powers, offset = _rows(state.planes), _rows(state.log_powers), 2 * math.log(divisor)
     per_bin.describe(spectrum, 1 / divisor, compressed, ends.rotation, planes, ends.bins)
     for at in range(0, ends.bins, GROUP):
-        log_power = (load(planes, 1, at) - 0.5) * 10.0
+        log_power = (load(planes, 1, at) - LOG_OFFSET) * (1 / LOG_SCALE)
         store(log_powers, frame % len(state.recency), at, log_power + offset)
         mean = zeros(GROUP)
         for slot in range(len(state.recency)):
             mean += load(log_powers, slot, at) * state.recency[slot]
         floor = at_most(at_least(mean - offset, -23.0), 12.0)
-        store(planes, 6, at, exp2(floor * (0.15 * _LOG2_E)))
+        store(planes, 6, at, exp2(floor * (COMPRESSION / 2 * _LOG2_E)))
         store(planes, 7, at, (log_power - floor) * 0.2)
     layers.interleave(planes, _rows(state.features[frame % RING]), ends.bins)
 

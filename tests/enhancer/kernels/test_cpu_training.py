@@ -5,6 +5,7 @@ import torch
 
 from enhancer.kernels import backends, reference
 from enhancer.kernels.cpu import distances, simd
+from enhancer.networks.compact import CompactArchitecture, CompactNetwork
 from enhancer.networks.mamba import BiMamba, Mamba, MambaShape, PreNorm, TimeFrequencyBlock
 from tests.enhancer.kernels.layers import error, plainly, shaken
 
@@ -75,3 +76,42 @@ def test_compressed_errors_match_in_value_and_gradient(shape, used, two_threads)
         *map(results, (distances.compressed_errors, reference.compressed_errors)), strict=True
     )
     assert all(error(*pair) < 1e-5 for pair in pairs)
+
+
+def test_an_rms_norm_matches_in_value_and_gradient(two_threads):
+    norm = shaken(torch.nn.RMSNorm(96, eps=1e-5)).requires_grad_()
+    x, d_out = torch.randn(2, 3, 1001, 96) * torch.logspace(-4, 2, 1001)[:, None]
+    operands = norm, x.requires_grad_(), d_out
+    results = value_and_gradients(lambda x: backends.rms_norm(x, norm), *operands)
+    pairs = zip(results, value_and_gradients(norm, *operands), strict=True)
+    assert all(error(*pair) < 1e-5 for pair in pairs)
+
+
+@pytest.mark.parametrize(
+    ("rate", "frames", "hidden"),
+    [(8000, 2, 16), (11_025, 13, 48), (16_000, 131, 16), (96_000, 9, 32)],
+)
+def test_a_compact_networks_ends_match_in_value_and_gradient(rate, frames, hidden, two_threads):
+    architecture = CompactArchitecture(blocks=1, width=32, inner=32, hidden=hidden)
+    network = shaken(CompactNetwork(architecture)).requires_grad_()
+    waveform, guide, d_out = torch.randn(3, 2, (frames - 1) * (rate // 50))
+    assert backends.fused_ends(network, waveform) is not None
+
+    def results(waveform):
+        out = network(waveform, rate, guide)
+        gradients = torch.autograd.grad(out, [*network.parameters()], d_out, allow_unused=True)
+        return [out.detach(), *(gradient for gradient in gradients if gradient is not None)]
+
+    results(torch.full_like(waveform, torch.nan))  # What the scratch holds cannot matter.
+    pairs = zip(results(waveform), plainly(results, waveform), strict=True)
+    assert all(error(*pair) < 1e-4 for pair in pairs)
+
+
+def test_a_gradient_still_reaches_a_compact_networks_input():
+    network = shaken(CompactNetwork(CompactArchitecture(blocks=1, width=32, inner=32)))
+    waveform, guide, d_out = torch.randn(3, 1, 800)
+
+    def gradient():
+        return torch.autograd.grad(network(waveform.requires_grad_(), 8000, guide), waveform, d_out)
+
+    assert error(*gradient(), *plainly(gradient)) < 1e-4
