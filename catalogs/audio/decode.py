@@ -21,6 +21,7 @@ from catalogs.audio.recording import (
 )
 from catalogs.audio.samples import (
     HIGHEST_RATE,
+    LARGEST_SAMPLE,
     LOWEST_RATE,
     Frames,
     Waveform,
@@ -123,8 +124,11 @@ def _span(ref: AudioRef, recording: Recording, longest: Seconds) -> Iterator[Fra
         count += len(block)
         if count > longest * rate:
             raise _too_long(longest)
-        if not np.isfinite(block).all():
+        peak = np.abs(block).max(initial=0)
+        if not np.isfinite(peak):
             raise UnreadableAudio("non-finite samples")
+        if peak > LARGEST_SAMPLE:
+            raise UnreadableAudio("samples far beyond full scale")
         yield block
     if (ref.offset and not count) or (wanted and wanted - count > SPAN_TOLERANCE * rate):
         raise UnreadableAudio("span lies past the end of the recording")

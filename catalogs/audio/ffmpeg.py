@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate, chain, groupby
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
+from av.stream import Disposition
 
 from catalogs.audio.recording import (
     EMPTY,
@@ -23,6 +24,9 @@ _OPTIONS = {
     "format_whitelist": "mp3,mov,matroska,ogg,aac,flac,wav,w64,aiff,caf,au,asf,g722,nistsphere",
     "protocol_whitelist": "none",
 }
+# Tags are often not UTF-8. PyAV 18 raises on those unless told not to; 19 has no such option.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__[:3] == "18." else {}
+_SIDE_TRACKS = Disposition.comment | Disposition.visual_impaired | Disposition.descriptions
 _STATE_THEIR_LENGTH = ("mov", "matroska", "flac", "caf")
 _LENGTH_TOLERANCE = 0.25  # Seconds. Codecs pad, and containers count the padding or not.
 _LEAD_IN = 1.0  # Seconds decoded before a span, since frames depend on earlier ones.
@@ -49,16 +53,14 @@ class FfmpegRecording:
         self._file.seek(0)
         headerless = "g722" if self._name.lower().endswith(".g722") else None
         try:
-            return av.open(
-                self._file, "r", headerless, container_options=_OPTIONS, metadata_errors="ignore"
-            )
+            return av.open(self._file, "r", headerless, container_options=_OPTIONS, **_ANY_TAGS)
         except av.FFmpegError as error:
             raise UnreadableAudio(UNDECODABLE) from error
 
     def _start(self) -> None:
         if not self._container.streams.audio:
             raise UnreadableAudio("no audio track")
-        self._stream = self._container.streams.audio[0]
+        self._stream = _sound_track(self._container)
         if self._stream.codec_context is None:
             raise UnreadableAudio(UNDECODABLE)
         self._last_packet: av.Packet | None = None
@@ -67,6 +69,7 @@ class FfmpegRecording:
         if first is None:
             raise UnreadableAudio(EMPTY)
         self._first = first
+        self._delay = self._delay_of(first)
         self.seeks_again = False
         self._knows_its_length = self._container.format.name.startswith(_STATE_THEIR_LENGTH)
         self.info = AudioInfo(first.sample_rate, first.layout.nb_channels, self._stated_duration())
@@ -78,8 +81,8 @@ class FfmpegRecording:
             return True
         position = self._file.tell()
         with self._open() as container, suppress(av.FFmpegError):
-            stream = container.streams.audio[0]
-            most = (seconds + _LENGTH_TOLERANCE) / (stream.time_base or 1)
+            stream = _sound_track(container)
+            most = (seconds - self._delay + _LENGTH_TOLERANCE) / (stream.time_base or 1)
             lengths = accumulate(packet.duration or 0 for packet in container.demux(stream))
             if any(length > most for length in lengths):
                 return True
@@ -101,22 +104,36 @@ class FfmpegRecording:
     def close(self) -> None:
         self._container.close()
 
+    def _delay_of(self, first: av.AudioFrame) -> float:
+        """How long a video runs before its sound begins. Captions count that time."""
+        if not self._container.streams.video or self._container.start_time is None:
+            return 0.0
+        delay = _time(first) - self._container.start_time / av.time_base
+        return delay if delay > _SHORTEST_GAP else 0.0
+
     def _stated_duration(self) -> float | None:
         if self._stream.duration and self._stream.time_base:
-            return float(self._stream.duration * self._stream.time_base)
+            return self._delay + float(self._stream.duration * self._stream.time_base)
         if self._container.duration and len(self._container.streams) == 1:
             return self._container.duration / av.time_base
         return None
 
     def _seek(self, start: int) -> tuple[int, Iterator[av.AudioFrame]]:
         """Frames from somewhere before sample `start`, and the sample at which they begin."""
-        target = start / self.info.rate - _LEAD_IN
+        rate = self.info.rate
+        delay = to_samples(self._delay, rate)
         if (
-            start < SEEK_FROM * self.info.rate
+            start - delay < SEEK_FROM * rate
             or self._first.pts is None
             or not self._stream.time_base
         ):
-            return 0, chain([self._first], self._decoded)
+            if self.seeks_again:  # An earlier span has left the start behind.
+                self.close()
+                self._container = self._open()
+                self._start()
+            skipped = min(start, delay)
+            return skipped, chain(self._silence(delay - skipped), [self._first], self._decoded)
+        target = (start - delay) / rate - _LEAD_IN
         origin = _time(self._first)
         try:
             self._container.seek(
@@ -129,7 +146,7 @@ class FfmpegRecording:
             # The first frames after a seek may have been trimmed as if they began the file.
             if _time(frame) >= origin + target + _LEAD_IN / 4:
                 self.seeks_again = True
-                return self._position(frame), chain([frame], decoded)
+                return delay + self._position(frame), chain([frame], decoded)
         return start, iter(())
 
     def _position(self, frame: av.AudioFrame) -> int:
@@ -220,6 +237,17 @@ class FfmpegRecording:
             # An MP3's header may simply be wrong; then its last frame is still whole.
             return _is_part_of_an_mp3_frame(bytes(self._last_packet), self.info.rate)
         return self._knows_its_length
+
+
+def _sound_track(container: av.container.InputContainer) -> av.AudioStream:
+    """The track that a player starts with. Some files flag every track as the default, or none."""
+    return min(
+        container.streams.audio,
+        key=lambda track: (
+            not track.disposition & Disposition.default,
+            bool(track.disposition & _SIDE_TRACKS),
+        ),
+    )
 
 
 def _shape(frame: av.AudioFrame) -> tuple[int, int, str]:

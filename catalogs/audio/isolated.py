@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import signal
 from typing import Any
 
 from catalogs.audio.decode import probe, stream_audio
@@ -11,8 +10,6 @@ from configs.errors import SpeechwashError
 from configs.process.child import Child, ChildDied, Parent
 
 CRASHES = "audio file crashes the decoder"
-# What a process does to itself. A kill from outside, or for want of memory, is none of these.
-_FAULTS = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGFPE, -signal.SIGILL}
 
 
 class DecoderStopped(SpeechwashError):
@@ -60,7 +57,7 @@ class IsolatedDecoder:
             return self._child.receive()
         except ChildDied as death:
             self.close()
-            if death.code in _FAULTS:
+            if death.crashed:
                 raise _Fault from None
             raise DecoderStopped(f"The audio decoder {death}.") from None
 

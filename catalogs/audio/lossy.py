@@ -42,7 +42,7 @@ def write_lossy(
         if comment:
             container.metadata["comment"] = comment
         stream = cast(av.AudioStream, container.add_stream(codec, new_rate, layout="mono"))
-        stream.bit_rate = min(_BITS_PER_SAMPLE * new_rate, _HIGHEST_BIT_RATE)
+        stream.codec_context.bit_rate = min(_BITS_PER_SAMPLE * new_rate, _HIGHEST_BIT_RATE)
         position = 0
         for block in resample_blocks(blocks, rate, new_rate):
             frame = av.AudioFrame.from_ndarray(block[None], "flt", "mono")

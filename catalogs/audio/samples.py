@@ -12,6 +12,8 @@ Waveform = NDArray[np.float32]  # [samples]
 Frames = NDArray[np.float32]  # [samples, channels]
 
 LOWEST_RATE, HIGHEST_RATE = 8_000, 192_000
+# Floats may pass full scale, and some programs give them the range of integers. More is garbage.
+LARGEST_SAMPLE = 2.0**31
 
 
 def to_samples(seconds: Seconds, rate: int) -> int:

@@ -18,13 +18,29 @@ from typing import Any
 from configs.errors import SpeechwashError
 
 _LAST_WORDS = 4_000  # Bytes.
+_FAULTS = {"SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL"}
+# Windows has no signals to die of. The exit code names the exception.
+_WINDOWS_FAULTS = {
+    0xC0000005: "an access violation",
+    0xC0000006: "a failed read of mapped memory",
+    0xC000001D: "an illegal instruction",
+    0xC0000094: "a division by zero",
+    0xC00000FD: "a stack overflow",
+    0xC0000374: "heap corruption",
+    0xC0000409: "an abort",
+}
 
 
 class ChildDied(SpeechwashError):
     def __init__(self, code: int, last_words: str) -> None:
-        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
-        super().__init__(how)
-        self.code, self.last_words = code, last_words
+        names = {-number: number.name for number in signal.Signals} | _WINDOWS_FAULTS
+        self.code, self.last_words, self.killer = code, last_words, names.get(code)
+        super().__init__(f"was killed by {self.killer}" if self.killer else f"exited with {code}")
+
+    @property
+    def crashed(self) -> bool:
+        """By its own fault, as opposed to a kill from outside or for want of memory."""
+        return self.killer in _FAULTS or self.code in _WINDOWS_FAULTS
 
 
 class Child:
@@ -47,8 +63,11 @@ class Child:
         return self._process.poll() is None
 
     def send(self, message: Any) -> None:
-        with contextlib.suppress(BrokenPipeError):  # `receive` reports the death.
-            pickle.dump(pickle.dumps(message), self._outgoing)
+        packed = pickle.dumps(message)
+        with contextlib.suppress(
+            OSError
+        ):  # A broken pipe, EINVAL on Windows. `receive` reports it.
+            pickle.dump(packed, self._outgoing)
             self._outgoing.flush()
 
     def receive(self) -> Any:
@@ -65,7 +84,7 @@ class Child:
 
     def close(self) -> None:
         """Let it tidy up and go."""
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):
             self._outgoing.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(15)

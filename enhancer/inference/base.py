@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from catalogs.audio.samples import HIGHEST_RATE, LOWEST_RATE, join
+from catalogs.audio.samples import HIGHEST_RATE, LARGEST_SAMPLE, LOWEST_RATE, join
 from configs.errors import SpeechwashError
 from enhancer.inference.chunking import join_chunks, overlapping_chunks
 
@@ -33,8 +33,11 @@ def checked_samples(waveform: np.ndarray) -> np.ndarray:
         raise UnusableAudio(f"Audio must be mono, shaped [samples], not {list(samples.shape)}.")
     if samples.dtype.kind != "f":
         raise UnusableAudio(f"Samples must be floats from -1 to 1, not {samples.dtype}.")
-    if not np.isfinite(samples).all():
+    peak = float(np.abs(samples).max(initial=0))
+    if not np.isfinite(peak):
         raise UnusableAudio("The audio holds samples that are NaN or infinite.")
+    if peak > LARGEST_SAMPLE:
+        raise UnusableAudio(f"The audio holds a sample of {peak:.3g}, and full scale is 1.")
     return samples.astype(np.float32, copy=False)
 
 

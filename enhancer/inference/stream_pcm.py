@@ -5,6 +5,7 @@ import os
 import re
 import select
 import stat
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -81,7 +82,12 @@ def pipe_pcm(
         pending += arrived
         samples = np.frombuffer(pending, kind, len(pending) // kind.itemsize)
         pending = pending[samples.nbytes :]
-        enhanced = stream.process(samples.astype(np.float32) / full_scale)
+        if kind.kind == "i":
+            samples = samples / np.float32(full_scale)
+        try:
+            enhanced = stream.process(samples)
+        except UnusableAudio as error:
+            raise UnusableAudio(f"{error} Check that the input is {encoding}.") from None
         pace.add(len(samples) / stream.sample_rate, time.perf_counter() - started)
         write(enhanced)
         if not arrived:
@@ -100,6 +106,19 @@ def skip_backlog(source: io.BufferedIOBase, encoding: str) -> int:
         return 0
     width, skipped = ENCODINGS[encoding][0].itemsize, 0
     # The short wait lets a recorder empty what it held back while the pipe was full.
-    while select.select([source], [], [], 0.002)[0] and (waiting := source.read1(_READ_BYTES)):
+    while _has_more(source, 0.002) and (waiting := source.read1(_READ_BYTES)):
         skipped += len(waiting)
     return (skipped + len(source.read(-skipped % width))) // width
+
+
+def _has_more(pipe: io.BufferedIOBase, wait: float) -> bool:
+    if sys.platform == "win32":  # There, `select` takes only sockets.
+        import _winapi
+        import msvcrt
+
+        time.sleep(wait)
+        try:
+            return bool(_winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe.fileno()))[0])
+        except OSError:  # The writer has gone, or it is no pipe.
+            return False
+    return bool(select.select([pipe], [], [], wait)[0])

@@ -31,23 +31,25 @@ class DaskWorkers(Workers):
     """Dask runs a shard again elsewhere when its worker dies."""
 
     def __init__(self, settings: ExecutorSettings, device: str) -> None:
-        prefect_dask = import_extra("prefect_dask", "cluster")
+        distributed = import_extra("distributed", "cluster")
         self._settings = settings
         self._running: set[Any] = set()
         self._failure: str | None = None
-        _refuse_a_default_client()
         with contextlib.ExitStack() as stack:
             stack.enter_context(import_extra("dask", "cluster").config.set(_DASK))
             stack.enter_context(
                 _quiet("distributed", "dask_jobqueue", "tornado.application", "asyncio")
             )
             try:
-                runner = prefect_dask.DaskTaskRunner(**_runner_arguments(settings, device))
-                self._client = stack.enter_context(runner).client
-                if settings.kind == "slurm":
+                cluster = settings.address or stack.enter_context(_new_cluster(settings, device))
+                # Not the default, which the user's own script may have or rely on.
+                self._client = stack.enter_context(
+                    distributed.Client(cluster, set_as_default=False)
+                )
+                if settings.kind == "slurm" and not settings.address:
                     from flows.runtime.slurm import keeping_jobs
 
-                    stack.enter_context(keeping_jobs(self._client.cluster, self.count, self._fail))
+                    stack.enter_context(keeping_jobs(cluster, self.count, self._fail))
             except (OSError, RuntimeError, ValueError) as error:
                 what = f"reach {settings.address}" if settings.address else "start the cluster"
                 raise ClusterError(f"Cannot {what}: {' '.join(str(error).split())}") from error
@@ -121,26 +123,12 @@ class _Call:
             return attempt(self._function, *self._arguments)
 
 
-def _refuse_a_default_client() -> None:
-    """prefect-dask would take its cluster in place of the one that the settings name."""
-    import distributed
-
-    with contextlib.suppress(ValueError):
-        distributed.get_client()
-        raise ClusterError(
-            "This process has a default Dask client. Close it or make it with "
-            "set_as_default=False; executor.address can name its scheduler."
-        )
-
-
-def _runner_arguments(settings: ExecutorSettings, device: str) -> dict[str, Any]:
-    if settings.address:
-        return {"address": settings.address}
+def _new_cluster(settings: ExecutorSettings, device: str) -> Any:
     if settings.kind == "slurm":
         import_extra("dask_jobqueue", "cluster")
-        from flows.runtime.slurm import cluster_arguments
+        from flows.runtime.slurm import slurm_cluster
 
-        return cluster_arguments(settings.slurm, _DASHBOARD)
+        return slurm_cluster(settings.slurm, _DASHBOARD)
     import distributed
 
     def nanny(resources: WorkerResources) -> dict[str, Any]:
@@ -154,13 +142,10 @@ def _runner_arguments(settings: ExecutorSettings, device: str) -> dict[str, Any]
         return {"cls": distributed.Nanny, "options": options | quiet}
 
     scheduler = {"host": _LOOPBACK, "port": 0, "dashboard": False, "dashboard_address": _DASHBOARD}
-    return {
-        "cluster_class": distributed.SpecCluster,
-        "cluster_kwargs": {
-            "scheduler": {"cls": distributed.Scheduler, "options": scheduler},
-            "workers": dict(enumerate(map(nanny, allocate_workers(settings.workers, device)))),
-        },
-    }
+    return distributed.SpecCluster(
+        scheduler={"cls": distributed.Scheduler, "options": scheduler},
+        workers=dict(enumerate(map(nanny, allocate_workers(settings.workers, device)))),
+    )
 
 
 @contextlib.contextmanager

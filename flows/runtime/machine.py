@@ -60,14 +60,13 @@ def allocate_workers(
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them."""
+    """Those that a worker can compute on, as CUDA_VISIBLE_DEVICES names them."""
     if not shutil.which("nvidia-smi"):  # Spares most machines the import of torch.
         return []
-    import torch
+    from enhancer.inference.devices import automatic_gpus
 
-    count = torch.cuda.device_count()
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return named.split(",")[:count] if named else [str(index) for index in range(count)]
+    return [named.split(",")[index].strip() if named else str(index) for index in automatic_gpus()]
 
 
 def cache_folder() -> Path:

@@ -26,8 +26,8 @@ class _Job(SLURMJob):
         self.status = Status.closed  # Or Dask fails an assertion as it closes the cluster.
 
 
-def cluster_arguments(slurm: SlurmSettings, dashboard: str) -> dict[str, Any]:
-    """For prefect-dask. `dashboard` is the address of the status pages that Dask insists on."""
+def slurm_cluster(slurm: SlurmSettings, dashboard: str) -> SLURMCluster:
+    """With no jobs yet. `dashboard` is the address of the status pages that Dask insists on."""
     if missing := [name for name in ("sbatch", "squeue", "scancel") if not shutil.which(name)]:
         raise OSError(f"there is no {missing[0]} here. Run this where Slurm jobs can be submitted.")
     seconds = round(slurm.minutes * 60)
@@ -35,36 +35,33 @@ def cluster_arguments(slurm: SlurmSettings, dashboard: str) -> dict[str, Any]:
         f"export {k}={shlex.quote(v)}" for k, v in WorkerResources(slurm.cores).environment.items()
     ]
     margin = min(seconds // 4, 600)
-    return {
-        "cluster_class": SLURMCluster,
-        "cluster_kwargs": {
-            "job_cls": _Job,
-            "job_name": "speechwash",
-            "queue": slurm.partition,
-            "account": slurm.account,
-            "cores": 1,
-            "processes": 1,
-            "job_cpu": slurm.cores,
-            "memory": slurm.memory,
-            "walltime": f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}",
-            "job_extra_directives": ["--gpus=1"] * slurm.gpu + slurm.directives,
-            "job_script_prologue": [*slurm.prologue, *exports],
-            "python": shlex.quote(sys.executable),
-            "nanny": False,
-            "worker_extra_args": [
-                f"--lifetime={seconds - margin}s",
-                f"--lifetime-stagger={margin // 2}s",
-                # Dask pauses a worker at 80% of its limit until memory is freed. Models never are.
-                "--memory-limit=0",
-                "--no-dashboard",
-                f"--dashboard-address={dashboard}",
-            ],
-            "interface": slurm.interface,
-            "security": True,  # A scheduler runs what it is sent, so only our jobs may connect.
-            "shared_temp_directory": str(cache_folder()),
-            "scheduler_options": {"dashboard": False, "dashboard_address": dashboard},
-        },
-    }
+    return SLURMCluster(
+        job_cls=_Job,
+        job_name="speechwash",
+        queue=slurm.partition,
+        account=slurm.account,
+        cores=1,
+        processes=1,
+        job_cpu=slurm.cores,
+        memory=slurm.memory,
+        walltime=f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}",
+        job_extra_directives=["--gpus=1"] * slurm.gpu + slurm.directives,
+        job_script_prologue=[*slurm.prologue, *exports],
+        python=shlex.quote(sys.executable),
+        nanny=False,
+        worker_extra_args=[
+            f"--lifetime={seconds - margin}s",
+            f"--lifetime-stagger={margin // 2}s",
+            # Dask pauses a worker at 80% of its limit until memory is freed. Models never are.
+            "--memory-limit=0",
+            "--no-dashboard",
+            f"--dashboard-address={dashboard}",
+        ],
+        interface=slurm.interface,
+        security=True,  # A scheduler runs what it is sent, so only our jobs may connect.
+        shared_temp_directory=str(cache_folder()),
+        scheduler_options={"dashboard": False, "dashboard_address": dashboard},
+    )
 
 
 @contextlib.contextmanager

@@ -120,7 +120,7 @@ class LocalWorkers(Workers):
             process.send(function, arguments)
             return result_of(process.last_answer())
         except ChildDied as death:
-            hint = ", perhaps for want of memory: try fewer --workers" * ("KILL" in str(death))
+            hint = ", perhaps for want of memory: try fewer --workers" * (death.killer == "SIGKILL")
             raise WorkFailed(f"A worker {death}{hint}.", death.last_words) from None
         finally:
             self._idle.put(process)

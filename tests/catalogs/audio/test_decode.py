@@ -223,6 +223,7 @@ def test_what_is_no_audio_has_a_reason_without_a_path(tmp_path):
     for missing in (tmp_path / "no.wav", tmp_path, tmp_path / "pipe.wav", "a\0b", "x" * 5000, ""):
         assert reason(missing) == "missing audio file"
     assert reason(encoded(np.float32([0, np.nan]), subtype="FLOAT")) == "non-finite samples"
+    assert reason(encoded(np.float32([0, 1e30]), subtype="FLOAT")).endswith("beyond full scale")
 
 
 def test_limits():

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from catalogs.audio.encode import write_audio
 from configs.errors import SpeechwashError
+from enhancer import load
 from enhancer.inference.stream import Stream
 from enhancer.inference.stream_pcm import Pace, pipe_pcm, skip_backlog
 from enhancer.weights.checkpoint import save_checkpoint
@@ -111,6 +112,31 @@ def test_half_a_sample_is_reported_after_the_rest_is_written(network):
     with pytest.raises(SpeechwashError, match="middle of a sample"):
         pipe_pcm(Stream(network, 8000), io.BytesIO(bytes(1001)), sink, "s16le", Pace(print))
     assert len(sink.getvalue()) == 1000
+
+
+@pytest.mark.parametrize(
+    "garbage",
+    [
+        noise(4000) * np.float32(1e30),
+        (noise(4000) * 32768).astype("<i2"),
+        noise(4000).astype(">f4"),
+        noise(4000).astype("<f8") / 3,
+    ],
+    ids=["huge", "s16le", "f32be", "f64le"],
+)
+def test_what_is_not_f32le_is_an_error_and_nothing_non_finite_is_written(network, garbage):
+    source, sink = io.BytesIO(garbage.tobytes()), io.BytesIO()
+    with pytest.raises(SpeechwashError, match="Check that the input is f32le"):
+        pipe_pcm(Stream(network, 8000), source, sink, "f32le", Pace(print))
+    assert np.isfinite(np.frombuffer(sink.getvalue(), "<f4")).all()
+
+
+@pytest.mark.parametrize("peak", [4, 2**15, 2**31])
+def test_floats_in_the_range_of_integers_stream_to_finite_samples(peak):
+    pcm, sink = np.sign(noise(4000)).astype("<f4") * peak, io.BytesIO()
+    pipe_pcm(load("realtime").stream(16_000), io.BytesIO(pcm.tobytes()), sink, "f32le", Pace(print))
+    written = np.frombuffer(sink.getvalue(), "<f4")
+    assert len(written) == 4000 and np.isfinite(written).all()
 
 
 def test_loud_output_clips_and_does_not_wrap(network):

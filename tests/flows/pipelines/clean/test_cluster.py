@@ -18,7 +18,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def test_a_scheduler_gives_the_same_rows_though_a_worker_dies(clean, corpus, out, diary, tmp_path):
-    pytest.importorskip("prefect_dask")
+    pytest.importorskip("distributed")
     clean(corpus.manifest, tmp_path / "local")
     diary.take()
     diary.trap("die-once", 2)
@@ -31,7 +31,7 @@ def test_a_scheduler_gives_the_same_rows_though_a_worker_dies(clean, corpus, out
 
 
 def test_local_dask_workers_get_a_gpu_each_and_listen_on_loopback(monkeypatch):
-    pytest.importorskip("prefect_dask")
+    pytest.importorskip("distributed")
     monkeypatch.setattr("flows.runtime.machine.visible_gpus", lambda: ["4", "6"])
     with DaskWorkers(ExecutorSettings(kind="dask"), "auto") as workers:
         assert workers.count == 2
@@ -106,11 +106,13 @@ def test_a_job_that_slurm_refuses_stops_the_run(on_slurm, tmp_path):
         on_slurm(workers=2)
 
 
-def test_the_users_own_dask_client_is_not_taken_over(monkeypatch):
+def test_the_users_own_dask_client_is_neither_used_nor_replaced(tmp_path):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(distributed, "get_client", lambda: "theirs")
-    with pytest.raises(ClusterError, match="default Dask client"):
-        DaskWorkers(ExecutorSettings(kind="dask"), "cpu")
+    with dask_cluster(tmp_path, 1) as (address, (theirs,)), distributed.Client(address) as client:
+        with DaskWorkers(ExecutorSettings(kind="dask", workers=1), "cpu") as workers:
+            assert workers.run(os.getpid) != theirs.pid
+            assert distributed.get_client() is client
+        assert client.submit(os.getpid).result() == theirs.pid
 
 
 def test_a_scheduler_that_is_not_there_is_named():

@@ -90,7 +90,7 @@ def test_a_configured_server_is_used(prefect):
 def test_each_gpu_gets_a_worker_and_each_worker_its_share_of_cores(monkeypatch):
     monkeypatch.setattr(machine, "usable_cores", lambda: 8)
     monkeypatch.setattr(machine.shutil, "which", lambda _: "nvidia-smi")
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("enhancer.inference.devices.automatic_gpus", lambda: [0, 1])
     monkeypatch.setitem(os.environ, "CUDA_VISIBLE_DEVICES", "3,5")
     assert machine.allocate_workers(None, "auto") == [
         machine.WorkerResources(4, "3"),
