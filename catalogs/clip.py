@@ -16,6 +16,7 @@ class AudioRef:
     duration: Seconds | None = None  # None: to the end. Set only where a span is cut out.
     channel: int | None = None  # None: all of them, mixed to mono.
     member: str | None = None  # A tar member, a Parquet row, or a cut for Lhotse to render.
+    at_least: Seconds = 0.0  # A whole file that is shorter was cut short, as its corpus knows.
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from catalogs.audio.recording import (
     AUDIO_SUFFIXES,
     EMPTY,
     SEEK_FROM,
+    TRUNCATED,
     AudioInfo,
     Recording,
     UnreadableAudio,
@@ -134,6 +135,8 @@ def _span(ref: AudioRef, recording: Recording, longest: Seconds) -> Iterator[Fra
         raise UnreadableAudio("span lies past the end of the recording")
     if not count:
         raise UnreadableAudio(EMPTY)
+    if wanted is None and count < (ref.at_least - ref.offset) * rate:
+        raise UnreadableAudio(TRUNCATED)
 
 
 def _check_limits(ref: AudioRef, recording: Recording, longest: Seconds) -> None:

@@ -14,9 +14,14 @@ from catalogs.selection.clips import Row, Selection
 
 UNKNOWN_SPEAKER = "unknown"
 # The folder names that `datasets` takes for splits. It leaves out any other folder, silently.
-_KNOWN_SPLIT = re.compile(
-    r"(^|[_\d])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval(uation)?)([_\d]|$)"
-)
+_KNOWN_SPLITS = {
+    name: re.compile(rf"(^|[_\d])({words})([_\d]|$)")
+    for name, words in {
+        "test": "test(ing)?|eval(uation)?",
+        "validation": "val(id(ation)?)?|dev",
+        "train": "train(ing)?",
+    }.items()
+}
 
 
 @dataclass(frozen=True)
@@ -114,8 +119,8 @@ class AudioFolder(Layout):
 
     def notes(self) -> list[str]:
         return [
-            f"`datasets` knows no split '{split}', and loads its clips as train. "
-            "The split column tells them apart."
+            f"`datasets` knows no split '{split}', and loads its clips as "
+            f"{_split_folder(split).partition('_')[0]}. The split column tells them apart."
             for split in sorted(self.selection.splits)
             if _split_folder(split) != split
         ]
@@ -186,7 +191,11 @@ LAYOUTS: dict[str, type[Layout]] = {
 
 
 def _split_folder(split: str) -> str:
-    return split if _KNOWN_SPLIT.search(split) else f"train_{split}"
+    """`datasets` would load a folder `train_dev` twice. Such a split is a held-out one."""
+    known = [name for name, words in _KNOWN_SPLITS.items() if words.search(split)]
+    if len(known) > 1:
+        return known[0] + "_" + re.sub(r"[_\d]", "", split)
+    return split if known else f"train_{split}"
 
 
 def _one_line(text: str) -> str:

@@ -21,4 +21,6 @@ def _hidden(value: Any) -> Any:
         return {key: _hidden(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_hidden, value))
-    return without_secrets(value) if isinstance(value, str) else value
+    if isinstance(value, str):  # A path need not be UTF-8, but what the server is sent must be.
+        return without_secrets(value).encode(errors="backslashreplace").decode()
+    return value

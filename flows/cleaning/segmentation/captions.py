@@ -11,6 +11,7 @@ from catalogs.audio.storage import open_file
 from catalogs.clip import Seconds
 from catalogs.sources.listing import LONGEST_TEXT
 from configs.errors import SpeechwashError
+from flows.cleaning.segmentation.spoken import INVISIBLE, spoken_words
 
 _TIME = r"(?:(\d+):)?(\d{1,2}):(\d{1,2})(?:[.,](\d{1,3}))?"
 _TIMING = re.compile(rf"{_TIME}\s*-+>\s*{_TIME}(?:\s.*)?")
@@ -19,7 +20,6 @@ _VOICE = re.compile(r"<v(?:\.[^\s>]+)*\s+([^>]+)>")
 _MARKUP = re.compile(
     r"<rt>.*?</rt>|</?(?:[bcisuv]|font|lang|ruby)(?:[.\s][^>]*)?>|<[\d:.]+>|\{\\[^}]*\}", re.I
 )
-_NOT_SPOKEN = re.compile(r"\[[^\]]*\]:?|^\([^)]*\)$|[\u266a\u266b]|^(?:>>+|-(?!\d))")
 _NAMED = re.compile(r"([^:.,!?\n]{1,40}):\s+(.*)", re.S)
 
 
@@ -42,7 +42,7 @@ def read_captions(path: str, encoding: str = "utf-8-sig") -> list[Cue]:
             data = file.read(LONGEST_TEXT + 1)
         if len(data) > LONGEST_TEXT:
             raise CaptionsError("their file is longer than 16 MB")
-        content = data.decode(encoding)
+        content = INVISIBLE.sub("", data.decode(encoding))
     except FileNotFoundError:
         raise CaptionsError("their file is missing") from None
     except PermissionError:
@@ -56,7 +56,7 @@ def read_captions(path: str, encoding: str = "utf-8-sig") -> list[Cue]:
 
 
 def _blocks(content: str) -> Iterator[tuple[Seconds, Seconds, list[str]]]:
-    lines = [line.strip(" \t\u00a0\ufeff\x1a") for line in re.split(r"\r*\n|\r", content)]
+    lines = [line.strip(" \t\u00a0\x1a") for line in re.split(r"\r*\n|\r", content)]
     timings = []
     for number, line in enumerate(lines):
         if match := _TIMING.fullmatch(line):
@@ -66,7 +66,7 @@ def _blocks(content: str) -> Iterator[tuple[Seconds, Seconds, list[str]]]:
             timings.append((number, start, end))
         elif _MEANT_AS_TIMING.match(line):
             raise CaptionsError(f"line {number + 1} is not like 00:01:02,500 --> 00:01:04,000")
-    is_vtt = content.lstrip("\ufeff \r\n").startswith("WEBVTT")
+    is_vtt = content.lstrip(" \r\n").startswith("WEBVTT")
     limits = [number for number, *_ in timings[1:]] + [len(lines)]
     for (number, start, end), limit in zip(timings, limits, strict=False):
         yield start, end, _payload(lines[number + 1 : limit], is_vtt, limit < len(lines))
@@ -88,9 +88,7 @@ def _cues(start: Seconds, end: Seconds, lines: list[str]) -> Iterator[Cue]:
     """One for each voice in the block."""
     unnamed, *rest = _VOICE.split("\n".join(lines))
     for speaker, marked_up in [(None, unnamed), *zip(rest[::2], rest[1::2], strict=True)]:
-        plain = html.unescape(_MARKUP.sub("", marked_up))
-        spoken = (_NOT_SPOKEN.sub("", line.strip()).strip() for line in plain.split("\n"))
-        text = "\n".join(line for line in spoken if line)
+        text = spoken_words(html.unescape(_MARKUP.sub("", marked_up)))
         if any(letter.isalnum() for letter in text):
             yield Cue(start, end, text, speaker and html.unescape(speaker.strip()))
 

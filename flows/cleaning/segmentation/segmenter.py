@@ -14,6 +14,7 @@ from catalogs.store.shards import MAX_SECONDS
 from configs.shaping import SegmentSettings
 from flows.cleaning.segmentation.grouping import Span, group
 from flows.cleaning.segmentation.phrases import Phrases
+from flows.cleaning.segmentation.spoken import MISSING_WORD, UNWRITTEN
 from flows.cleaning.segmentation.turns import spans_with_turns
 
 if TYPE_CHECKING:
@@ -90,7 +91,9 @@ class Segmenter:
             return
         text = "\n".join(cue.text for cue in cues) or (clip.text or "").strip()
         if not is_long:
-            yield replace(clip, text=clip.text or one_line(text) or None, captions=None)
+            whole = replace(clip, text=clip.text or one_line(text) or None, captions=None)
+            has_gap = not clip.text and UNWRITTEN in text
+            yield replace(whole, problem=MISSING_WORD) if has_gap else whole
             return
         longest = min(self._settings.longest - 2 * self._settings.margin, LONGEST_PHRASE)
         phrases = Phrases(clip.audio, longest, on_progress)

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from configs.errors import SettingsError
 from flows.cli.app import build_app
-from tests.support.cleaning import COMMAND
+from tests.support.cleaning import COMMAND, rows_of
 from tests.support.speech import DEMO
 
 
@@ -69,3 +69,12 @@ def test_a_name_that_the_terminal_cannot_show_does_not_fail_a_finished_job(tmp_p
     command = [*COMMAND, "enhance", DEMO / "fan.flac", tmp_path / "声.wav", "--model", "none"]
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     assert subprocess.check_output(command, env=environment).startswith(b"Enhanced 1 file")
+
+
+def test_a_folder_whose_name_is_not_utf8_is_cleaned(tmp_path):
+    source = tmp_path / os.fsdecode(b"caf\xe9")
+    source.mkdir()
+    (source / "a.flac").write_bytes((DEMO / "fan.flac").read_bytes())
+    flags = ["--model", "none", "--guard", "off", "--workers", "1"]
+    subprocess.run([*COMMAND, "clean", source, tmp_path / "out", *flags], check=True)
+    assert len(rows_of(tmp_path / "out")) == 1

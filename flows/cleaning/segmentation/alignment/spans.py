@@ -12,6 +12,7 @@ from flows.cleaning.segmentation.alignment.times import timed_edges
 from flows.cleaning.segmentation.captions import Cue
 from flows.cleaning.segmentation.grouping import Mark, Span
 from flows.cleaning.segmentation.phrases import Phrase
+from flows.cleaning.segmentation.spoken import MISSING_WORD, UNWRITTEN
 
 NOT_IN_TEXT = "text_mismatch: no place in the text was found for this speech"
 _SET_APART: Seconds = 0.3
@@ -35,6 +36,7 @@ class Alignment:
         offsets = [0, *itertools.accumulate(len(cue.text) + 1 for cue in cues)]
         self._cue_words = [script.boundary_at(offset) for offset in offsets]
         self._speakers = [cue.speaker for cue in cues]
+        self._has_gap = [UNWRITTEN in cue.text for cue in cues]
         turns = zip(self._cue_words[1:], itertools.pairwise(self._speakers), strict=False)
         self._turns = {word for word, (before, after) in turns if before != after}
         self._by_ear = heard is not None
@@ -75,6 +77,8 @@ class Alignment:
         speakers = set(self._speakers[first : last + 1])
         if len(speakers) > 1:
             return text, None, "several_speakers: no pause parts them"
+        if any(self._has_gap[first : last + 1]):
+            return text, next(iter(speakers), None), MISSING_WORD
         if self._by_ear:
             problem = mismatch(letters, "".join(span.heard for span in spans), limit)
         else:
