@@ -16,6 +16,7 @@ from enhancer.judges.asr.windows import (
     RATE,
     Piece,
     cut_to_fit,
+    halve,
     in_doubt,
     pack_windows,
     share_out,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from enhancer.judges.asr.whisper import Decoded
 
 LANGUAGE_SAMPLE = 8 * RATE
+SURELY_FITS = 4 * RATE  # Whatever the script, no speaker fills Whisper's 448 tokens in this time.
 # Whisper's own test for silence: it expected no speech, and is unsure of what it wrote.
 NO_SPEECH, UNSURE = 0.6, -1.0
 # Its names for languages, where they are not those of BCP 47.
@@ -76,7 +78,9 @@ class Recogniser:
             windows = pack_windows(pieces)
             self._read_windows([window for window in windows if len(window) > 1], vocabulary)
             pieces = [piece for window in windows for piece in in_doubt(window)]
-        self._read_windows([[piece] for piece in pieces], vocabulary)
+        while pieces:
+            self._read_windows([[piece] for piece in pieces], vocabulary)
+            pieces = [half for clip in cut for half in _halve_overflowing(clip)]
         return [
             _join(clip, language if self._code(language) else None, timed)
             for clip, language in zip(cut, languages, strict=True)
@@ -119,6 +123,7 @@ class Recogniser:
                 unsure = result.no_speech > NO_SPEECH and np.mean(result.log_probabilities) < UNSURE
                 for piece in window:
                     piece.language, piece.rejected = language, None
+                    piece.overflows = result.out_of_room and len(piece.audio) > SURELY_FITS
                     if not result.finished:
                         piece.rejected = "the recogniser repeated itself"
                     elif unsure and not vocabulary:
@@ -145,6 +150,16 @@ class Recogniser:
             first = last
         if word:
             yield word, decoded.log_probabilities[begun:]
+
+
+def _halve_overflowing(clip: list[Piece]) -> list[Piece]:
+    """Put halves in the place of each piece whose text did not fit, and return those to read."""
+    unread: list[Piece] = []
+    for index in reversed(range(len(clip))):
+        if clip[index].overflows:
+            clip[index : index + 1] = halves = list(halve(clip[index]))
+            unread += [half for half in halves if not half.rejected]
+    return unread
 
 
 def _join(pieces: list[Piece], language: str | None, timed: bool) -> Transcript:

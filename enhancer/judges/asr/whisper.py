@@ -4,8 +4,10 @@ The layers are transformers'. The loop is ours: it leaves finished windows behin
 attention heads that track time, and gives each window its own language.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +15,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from enhancer.judges.pretrained import load_transformer
+from enhancer.judges.pretrained import ModelUnavailable, load_transformer
 
 RATE = 16000
 WINDOW = 30 * RATE
 STATE = 320  # Samples for each of the encoder's output frames.
-# Fast speech in a script that needs several tokens a letter stays under this. A loop does not.
-TOKENS_PER_SECOND = 25
+# Fast speech stays under this, and a loop does not. Some scripts need a token for each byte of a
+# letter, so only tokens in which a letter begins are counted.
+LETTER_TOKENS_PER_SECOND = 25
+_MOST_BYTES_A_LETTER = 4
+_PROMPT_TOKENS = ("<|endoftext|>", "<|startoftranscript|>", "<|transcribe|>", "<|notimestamps|>")
+_TEXT_TOKENS = 50_000
+_ENGLISH_VOCABULARY = 51_864  # Whisper's own test for an English-only model.
 
 
 @dataclass
@@ -28,7 +35,8 @@ class Decoded:
     tokens: list[int] = field(default_factory=list)
     log_probabilities: list[float] = field(default_factory=list)
     times: list[float] = field(default_factory=list)  # Each token's start, then the last's end.
-    finished: bool = False  # False: it was stopped, in a loop or out of tokens.
+    finished: bool = False  # False: it was stopped, in a loop or for want of room.
+    out_of_room: bool = False  # The decoder's positions ran out: a shorter window would fit.
 
 
 class Whisper:
@@ -38,15 +46,27 @@ class Whisper:
         self.encoder, self.decoder = model.to(device).model.encoder, model.model.decoder
         self.features = load_transformer("WhisperFeatureExtractor", folder)
         self.tokenizer = load_transformer("AutoTokenizer", folder)
-        self.config, self.heads = model.generation_config, model.config.decoder_attention_heads
-        codes = getattr(self.config, "lang_to_id", None) or {}  # English-only models have none.
-        self.language_tokens = {code.strip("<|>"): token for code, token in codes.items()}
+        self.heads = model.config.decoder_attention_heads
+        # Fine-tunes often lack generation_config.json, so the tokens are the tokenizer's.
+        vocabulary = self.tokenizer.get_vocab()
+        if len(vocabulary) < _TEXT_TOKENS or not vocabulary.keys() >= set(_PROMPT_TOKENS):
+            raise ModelUnavailable(
+                f"{folder} has no Whisper tokenizer. Copy in tokenizer.json from the model that "
+                "it was tuned from."
+            )
+        self.end, self.start, self.transcribe, self.untimed = map(vocabulary.get, _PROMPT_TOKENS)
+        codes = (re.fullmatch(r"<\|([a-z]{2,3})\|>", token) for token in vocabulary)
+        is_multilingual = model.config.vocab_size > _ENGLISH_VOCABULARY
+        found = {code[1]: vocabulary[code[0]] for code in codes if code and is_multilingual}
+        self.language_tokens = dict(sorted(found.items(), key=lambda item: item[1]))
         self.languages = list(self.language_tokens) or ["en"]
+        self.letter_tails = _letter_tails(vocabulary)
+        self.suppressed = getattr(model.generation_config, "suppress_tokens", None) or []
         layers = len(self.decoder.layers)
-        self.timing_heads = getattr(self.config, "alignment_heads", None) or [
-            (layer, head) for layer in range(layers // 2, layers) for head in range(self.heads)
-        ]
-        self.end = self.tokenizer.convert_tokens_to_ids("<|endoftext|>")
+        self.timing_heads = getattr(model.generation_config, "alignment_heads", None)
+        # A distilled model may carry the heads of its teacher, which has more layers.
+        if not self.timing_heads or any(layer >= layers for layer, _ in self.timing_heads):
+            self.timing_heads = list(product(range(layers // 2, layers), range(self.heads)))
 
     @torch.inference_mode()
     def encode(self, window: np.ndarray, samples: int = WINDOW) -> Tensor:
@@ -64,7 +84,7 @@ class Whisper:
         """In the order of `languages`."""
         if not self.language_tokens:
             return np.ones(1)
-        logits = _Pass(self, states, 1).step([self.config.decoder_start_token_id])[0]
+        logits = _Pass(self, states, 1).step([self.start])[0]
         return logits[list(self.language_tokens.values())].softmax(0).cpu().numpy()
 
     @torch.inference_mode()
@@ -77,10 +97,11 @@ class Whisper:
     ) -> list[Decoded]:
         prompts = [self._prompt(language) for language in languages]
         most = self.decoder.max_target_positions - len(prompts[0]) - 1
-        limits = [min(most, 16 + TOKENS_PER_SECOND * count // RATE) for count in samples]
-        run = _Pass(self, states, len(prompts[0]) + max(limits) + 1)
+        budgets = [16 + LETTER_TOKENS_PER_SECOND * count // RATE for count in samples]
+        most = min(most, _MOST_BYTES_A_LETTER * max(budgets))
+        run = _Pass(self, states, len(prompts[0]) + most + 1)
         first, *others = (run.step(column) for column in zip(*prompts, strict=True))
-        no_speech = first.softmax(-1)[:, self.config.no_timestamps_token_id - 1]
+        no_speech = first.softmax(-1)[:, self.untimed - 1]
         results = [Decoded(probability) for probability in no_speech.tolist()]
         spellings = self._spellings(vocabulary) if vocabulary else None
         logits, rows = others[-1], list(range(len(results)))
@@ -93,7 +114,10 @@ class Whisper:
             ):
                 row, result = rows[place], results[rows[place]]
                 result.finished = token == self.end
-                if result.finished or len(result.tokens) >= limits[row] or _loops(result.tokens):
+                budgets[row] -= token not in self.letter_tails
+                is_over = result.finished or budgets[row] < 0 or _loops(result.tokens)
+                result.out_of_room = not is_over and len(result.tokens) >= most
+                if is_over or result.out_of_room:
                     attention = run.timing_attention(place, len(prompts[0]) - 1, samples[row])
                     result.times = (_align(attention) * STATE / RATE).tolist()
                 else:
@@ -110,8 +134,8 @@ class Whisper:
     def _prompt(self, language: str) -> list[int]:
         task = []
         if self.language_tokens:
-            task = [self.language_tokens[language], self.config.task_to_id["transcribe"]]
-        return [self.config.decoder_start_token_id, *task, self.config.no_timestamps_token_id]
+            task = [self.language_tokens[language], self.transcribe]
+        return [self.start, *task, self.untimed]
 
     def _spellings(self, vocabulary: Sequence[str]) -> list[list[int]]:
         forms = [f" {form}" for word in vocabulary for form in (word, word.capitalize())]
@@ -127,7 +151,7 @@ class Whisper:
                 allowed[place, _continuations(tokens, spellings, self.end)] = True
             logits.masked_fill_(~allowed, -torch.inf)
         else:
-            logits[:, self.config.suppress_tokens or []] = -torch.inf
+            logits[:, self.suppressed] = -torch.inf
         if not histories[0]:
             logits[:, self.end] = -torch.inf
 
@@ -201,6 +225,13 @@ def _align(attention: Tensor) -> np.ndarray:
     for gain in reversed(gains):
         starts.append(int(gain[: starts[-1] + 1].argmax()))
     return np.array([0, *starts[:0:-1]])
+
+
+def _letter_tails(vocabulary: Mapping[str, int]) -> frozenset[int]:
+    """The tokens that hold only later bytes of a UTF-8 character."""
+    # How byte-level BPE spells the bytes 0x80 to 0xBF.
+    later_bytes = re.compile("[\u0122-\u0143\xa1-\xac\xae-\xbf]+")
+    return frozenset(token for text, token in vocabulary.items() if later_bytes.fullmatch(text))
 
 
 def _loops(tokens: list[int]) -> bool:

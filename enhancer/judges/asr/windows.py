@@ -26,6 +26,7 @@ class Piece:
     language: str | None
     words: list[tuple[Word, list[float]]] = field(default_factory=list)  # With log-probabilities.
     rejected: str | None = None
+    overflows: bool = False  # Its text needs more tokens than Whisper writes at once.
 
 
 def cut_to_fit(audio: np.ndarray, speech: np.ndarray, language: str | None) -> Iterator[Piece]:
@@ -35,8 +36,7 @@ def cut_to_fit(audio: np.ndarray, speech: np.ndarray, language: str | None) -> I
         is_last = len(audio) - start * vad.FRAME <= LONGEST
         end = start + most + 1
         if not is_last:
-            pauses = np.convolve(speech[start + most // 2 : start + most], np.ones(9), "valid")
-            end = start + most // 2 + 4 + int(pauses.argmin())
+            end = _surest_pause(speech, start + most // 2, start + most)
         part, probabilities = audio[start * vad.FRAME : end * vad.FRAME], speech[start:end]
         piece = Piece(part, probabilities, start * vad.FRAME_SECONDS, language)
         peak = np.abs(part).max(initial=0)
@@ -48,6 +48,21 @@ def cut_to_fit(audio: np.ndarray, speech: np.ndarray, language: str | None) -> I
         if is_last:
             return
         start = end
+
+
+def halve(piece: Piece) -> Iterator[Piece]:
+    """At the surest pause of its middle half."""
+    frames = len(piece.speech)
+    middle = _surest_pause(piece.speech, frames // 4, 3 * frames // 4)
+    for start, end in (0, middle), (middle, frames + 1):
+        audio = piece.audio[start * vad.FRAME : end * vad.FRAME]
+        (half,) = cut_to_fit(audio, piece.speech[start:end], piece.language)
+        half.offset = piece.offset + start * vad.FRAME_SECONDS
+        yield half
+
+
+def _surest_pause(speech: np.ndarray, start: int, end: int) -> int:
+    return start + 4 + int(np.convolve(speech[start:end], np.ones(9), "valid").argmin())
 
 
 def pack_windows(pieces: list[Piece]) -> list[list[Piece]]:
