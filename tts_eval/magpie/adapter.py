@@ -104,7 +104,8 @@ class Magpie:
         batch |= self._padded("audio_codes", [e.codes for e in examples])
         scale = self.config["prior_scaling_factor"]
         if scale and step < network.prior_end_step:
-            frames = batch["audio_codes_lens"] + 1  # The decoder starts from a token of its own.
+            # Steps of the decoder, which starts from a token of its own and may stack frames.
+            frames = batch["audio_codes_lens"] // network.frame_stacking_factor + 1
             priors = torch.zeros(len(examples), int(frames.max()), batch["text"].shape[1])
             sizes = zip(batch["text_lens"].tolist(), frames.tolist(), strict=True)
             for prior, (tokens, count) in zip(priors, sizes, strict=True):

@@ -49,14 +49,13 @@ def shape_from_settings(model: ModelSettings) -> Config:
 
 
 def with_training(shape: Config, training: TrainingSettings) -> Config:
-    aligned = shape.get("frame_stacking_factor", 1) == 1  # NeMo cannot align stacked frames.
     return shape | {
         "codecmodel_path": "nvidia/",  # Chooses the loader that the adapter stands in for.
         "text_tokenizers": BYTE_TOKENIZER,
-        "prior_scaling_factor": 0.5 if aligned else None,
+        "prior_scaling_factor": 0.5,
         "prior_scaledown_start_step": round(training.prior_fades_from * training.steps),
         "prior_end_step": round(training.prior_ends_at * training.steps),
-        "alignment_loss_scale": training.alignment_loss if aligned else 0.0,
+        "alignment_loss_scale": training.alignment_loss,
         "cfg_unconditional_prob": training.unconditional_share,
         "use_kv_cache_for_inference": True,
     }

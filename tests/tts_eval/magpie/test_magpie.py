@@ -222,3 +222,24 @@ def test_other_shapes_of_checkpoint_train_and_speak_with_guidance(released):
     assert 3 < model.loss(examples, 0) < 12
     for codes in model.synthesise(WORDS, [e.context for e in examples], 7, settings.synthesis):
         assert codes.shape[0] == 3 and 4 <= codes.shape[1] <= 8 and codes.max() < 24
+
+
+@pytest.mark.parametrize("stack", [2, 3, 4])
+@pytest.mark.parametrize("context_layers", [0, 1])
+def test_stacked_frames_are_drawn_to_their_text_by_the_prior(stack, context_layers):
+    from tts_eval.magpie.adapter import Magpie
+
+    settings = smoke(f"model.context_layers={context_layers}", "training.unconditional_share=0")
+    shape = recipe.shape_from_settings(settings.model) | {"frame_stacking_factor": stack}
+    torch.manual_seed(0)
+    model = Magpie(recipe.with_training(shape, settings.training), SHAPE, torch.device("cpu"))
+    codes, text = np.random.default_rng(0).integers(24, size=(3, 64)), "one two"
+    for frames in (60, 61, 63):
+        examples = [TtsExample(text, codes[:, :5], codes[:, :n]) for n in (frames, 41)]
+        result = model.network.process_batch(model.batch(examples, 0))
+        assert result["alignment_loss"] > 0
+        result["loss"].backward()
+        assert model.network.text_embedding.weight.grad.isfinite().all()
+        attention = result["attn_info"][0]["cross_attn_probabilities"][0][0].mean(0)
+        attended = attention[result["dec_context_size"] :].argmax(1)
+        assert (attended[0], attended[-1]) == (0, len(text))
