@@ -1,11 +1,13 @@
 """Pairs each file of a tree with its namesake in another, so that no original is lost."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from catalogs.audio.encode import check_writable
+from catalogs.sources.disk_map import DiskMap
 from catalogs.sources.paths import without_suffix
 from catalogs.sources.tree import Folder
 from configs.enhancing import EnhanceSettings
@@ -55,6 +57,12 @@ def _pair_tree(origin: Path, destination: Path, settings: EnhanceSettings) -> It
         raise MirrorError(f"{origin} is a folder, so the output must be one too, not a file.")
     is_nested = real_destination.is_relative_to(real_origin)
     root = Folder(str(origin), "", SourceSettings())
+    inputs = cache(lambda: _identities(root))
+
+    def is_input(path: Path) -> bool:
+        """The output folder may lie among the recordings, or be where links among them lead."""
+        return _identity(path) in inputs()
+
     for folder in root.walk(lambda folder: Path(folder.path).resolve() != real_destination):
         place = destination / Path(folder.path).relative_to(origin)
         is_among_inputs = not is_nested and place.resolve().is_relative_to(real_origin)
@@ -66,7 +74,19 @@ def _pair_tree(origin: Path, destination: Path, settings: EnhanceSettings) -> It
                 and sum(without_suffix(n) == stem for n in folder.audio(stem + ".")) > 1
             ):
                 new_name = f"{name}.{settings.format}"
-            yield _pair(Path(folder.path, name), place / new_name, settings, is_among_inputs)
+            yield _pair(
+                Path(folder.path, name), place / new_name, settings, is_among_inputs, is_input
+            )
+
+
+def _identities(root: Folder) -> DiskMap:
+    paths = (Path(folder.path, name) for folder in root.walk() for name in folder.audio())
+    return DiskMap((_identity(path), "") for path in paths if path.exists())
+
+
+def _identity(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_dev}:{status.st_ino}"
 
 
 def _renamed(name: str, suffix: str | None) -> str:
@@ -74,13 +94,19 @@ def _renamed(name: str, suffix: str | None) -> str:
 
 
 def _pair(
-    source: Path, target: Path, settings: EnhanceSettings, is_among_inputs: bool = False
+    source: Path,
+    target: Path,
+    settings: EnhanceSettings,
+    is_among_inputs: bool = False,
+    is_input: Callable[[Path], bool] = lambda _: False,
 ) -> FilePair:
     size = source.stat().st_size if source.exists() else 0
+    is_foreign = not (settings.skip_existing or _is_replaceable(target))
+    is_itself = size and target.exists() and target.samefile(source)
     refusal = None
-    if is_among_inputs or (size and target.exists() and target.samefile(source)):
+    if is_among_inputs or is_itself or (is_foreign and is_input(target)):
         refusal = "its result would replace the input; name another output"
-    elif not (settings.overwrite or settings.skip_existing or _is_replaceable(target)):
+    elif is_foreign and not settings.overwrite:
         refusal = f"{target} exists and was not written by enhance; --overwrite replaces it"
     return FilePair(source, target, size, refusal)
 

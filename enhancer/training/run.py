@@ -11,7 +11,7 @@ from filelock import FileLock
 from catalogs.atomic import replacing
 from configs.errors import SettingsError
 from configs.loading import flatten
-from configs.training import SimulationSettings, TrainSettings
+from configs.training import DataSettings, SimulationSettings, TrainSettings
 from enhancer.inference.loading import find_weights
 from enhancer.inference.vqscore import VqScorer, load_vqscore
 from enhancer.simulation.pool import Pool
@@ -31,6 +31,8 @@ class Run:
     ) -> None:
         self.folder, self.settings, self.report = folder, settings, report
         self.data_folder = Path(settings.data.folder or folder / "data")
+        if not (folder / "held_out.json").exists():  # A run that has begun may go on.
+            _refuse_to_write_in_sources(settings.data, folder, self.data_folder)
 
     def model(self, stage: str) -> Path:
         return self.folder / stage / MODEL_FILE
@@ -115,6 +117,16 @@ class Run:
     def _part(self, pool: Pool, held_out: bool) -> Pool:
         part = pool.where(held_out_mask(pool, self.settings.data) == held_out)
         return part if len(part) else pool  # A single recording has to serve both.
+
+
+def _refuse_to_write_in_sources(data: DataSettings, *folders: Path) -> None:
+    for source in (*data.speech, *data.noise, *data.rooms):
+        for folder in folders:
+            if folder.resolve().is_relative_to(Path(source).expanduser().resolve()):
+                raise SettingsError(
+                    f"Training would write {folder} into its source {source}. "
+                    "Name a folder outside it."
+                )
 
 
 def hold_to(record: Path, settings: dict[str, Any], begun: bool = True) -> None:

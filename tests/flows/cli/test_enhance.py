@@ -165,3 +165,24 @@ def test_a_licence_is_shown_although_workers_load_the_model(tmp_path, monkeypatc
     settings = EnhanceSettings(model="reuse-realtime", workers=2, device="cpu")
     assert not list(file_pool.enhance_all([], 2, 0, settings, print))
     assert "non-commercial" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("original", "link", "output", "flags"),
+    [
+        ("in/sub/a.wav", None, "in/sub", []),
+        ("in/sub/deep/a.flac", None, "in/sub/../sub/deep", ["--format", "flac"]),
+        ("raw/a.wav", ("in/more", "raw"), "raw", []),
+        ("raw/a.wav", ("in/b.wav", "raw/a.wav"), "raw", []),
+        ("in/sub/a.wav", ("out", "in/sub"), "out", []),
+    ],
+)
+def test_overwrite_never_reaches_an_original(tmp_path, original, link, output, flags):
+    write_tree(tmp_path, {"in/a.wav": noise(), "in/c.wav": noise(), original: noise(0.1, 1)})
+    if link:
+        (tmp_path / link[0]).symlink_to(tmp_path / link[1])
+    before = (tmp_path / original).read_bytes()
+    for _ in range(2):  # Its own results there are still replaced.
+        result = enhance(tmp_path / "in", tmp_path / output, "--overwrite", *flags)
+        assert result.stderr.count("would replace the input") == result.exit_code == 1
+        assert (tmp_path / original).read_bytes() == before
