@@ -70,6 +70,11 @@ def fit_full_scale(waveform: Waveform) -> Waveform:
     return waveform * np.float32(level.gain()) if level.peak > 1 else waveform
 
 
+def to_pcm16(waveform: Waveform) -> np.ndarray:
+    """Rounded. libsndfile truncates when it reads 24 bits as 16."""
+    return np.clip(np.rint(waveform * (1 << 15)), -(1 << 15), (1 << 15) - 1).astype(np.int16)
+
+
 def wav_bytes(samples: np.ndarray, rate: int, subtype: str = "PCM_16") -> bytes:
     """The samples as they are, with no scaling."""
     file = io.BytesIO()

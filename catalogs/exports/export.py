@@ -1,5 +1,6 @@
 """From an output of `clean` to the files that a TTS trainer reads."""
 
+import hashlib
 import io
 import os
 from collections import deque
@@ -10,16 +11,26 @@ from pathlib import Path
 
 import soundfile
 
-from catalogs.audio.encode import fit_full_scale, flac_bytes, wav_bytes
+from catalogs.audio.encode import fit_full_scale, flac_bytes, to_pcm16, wav_bytes
 from catalogs.audio.resample import resample
-from catalogs.exports.destination import Destination
-from catalogs.exports.layouts import LAYOUTS, AudioFile
-from catalogs.selection.clips import ExportError, Row, Selection, select
+from catalogs.exports.destination import building
+from catalogs.exports.errors import ExportError
+from catalogs.exports.layouts import AudioFile, AudioFolder, Layout, Lhotse, LjSpeech
+from catalogs.exports.nemo import Nemo
+from catalogs.exports.piper import Piper
+from catalogs.selection.clips import Row, Selection, select
 from catalogs.store.ledger import digest_of
 from catalogs.store.reader import CleanedCorpus, open_output
 from configs.exporting import ExportSettings
 from configs.process.limits import usable_cores
 
+LAYOUTS: dict[str, type[Layout]] = {
+    "nemo": Nemo,
+    "lhotse": Lhotse,
+    "ljspeech": LjSpeech,
+    "piper": Piper,
+    "audiofolder": AudioFolder,
+}
 _MOST_THREADS = 8  # libsndfile and soxr release the GIL.
 
 
@@ -45,7 +56,7 @@ def export(
     origin = digest_of([ascii(corpus.folder.location)])  # An export is shared: it holds no path.
     request = {"of": origin, **settings.model_dump(mode="json", exclude={"overwrite"})}
     threads = min(_MOST_THREADS, usable_cores())
-    with Destination(root, request, settings.overwrite) as to, ThreadPoolExecutor(threads) as pool:
+    with building(root, request, settings.overwrite) as to, ThreadPoolExecutor(threads) as pool:
         layout = kind(to, selection, _carried_columns(corpus, settings))
         writing: deque[tuple[Row, Future[AudioFile]]] = deque()
         done = 0.0
@@ -53,18 +64,21 @@ def export(
         def index_all_but(count: int) -> None:
             nonlocal done
             while len(writing) > count:
-                row, audio = writing.popleft()
-                layout.add(row, audio.result())
+                row, written = writing.popleft()
+                audio = written.result()
+                to.log_audio(audio.name, audio.digest)
+                layout.add(row, audio)
                 done += row["duration"]
                 on_progress(done, selection.seconds)
 
         for row in corpus.rows(shards=selection.shards):
             if selection.objection(row) is None:
                 name = to.reserve_audio(layout.audio_folder(row), row["id"], layout.suffix)
-                flac = row["audio"]["bytes"]
-                writing.append((row, pool.submit(_write, flac, root, name, settings.sample_rate)))
+                job = (row["audio"]["bytes"], to.staging, name, settings.sample_rate)
+                writing.append((row, pool.submit(_write, *job)))
                 index_all_but(4 * threads)
         index_all_but(0)
+        layout.finish()
     return Export(selection, layout.notes() + _reverted_note(selection))
 
 
@@ -95,18 +109,21 @@ def _carried_columns(corpus: CleanedCorpus, settings: ExportSettings) -> list[st
     return list(dict.fromkeys([*useful, *settings.columns]))
 
 
-def _write(flac: bytes, root: Path, name: str, rate: int | None) -> AudioFile:
-    with soundfile.SoundFile(io.BytesIO(flac)) as stored:
-        rate, as_flac = rate or stored.samplerate, name.endswith(".flac")
-        if as_flac and rate == stored.samplerate:
-            (root / name).write_bytes(flac)
-            return AudioFile(name, stored.frames, rate)
-        if rate == stored.samplerate:
-            waveform = stored.read(dtype="int16")
-        else:
-            waveform = fit_full_scale(
-                resample(stored.read(dtype="float32"), stored.samplerate, rate)
-            )
+def _write(flac: bytes, folder: Path, name: str, rate: int | None) -> AudioFile:
     # Encoded in memory: libsndfile syncs each file that it closes, and hides a full disk's errno.
-    (root / name).write_bytes(flac_bytes(waveform, rate) if as_flac else wav_bytes(waveform, rate))
-    return AudioFile(name, len(waveform), rate)
+    content, samples, rate = _encode(flac, name.endswith(".flac"), rate)
+    (folder / name).write_bytes(content)
+    return AudioFile(name, samples, rate, hashlib.sha256(content).hexdigest())
+
+
+def _encode(flac: bytes, as_flac: bool, rate: int | None) -> tuple[bytes, int, int]:
+    """The file's content, its number of samples and its rate."""
+    with soundfile.SoundFile(io.BytesIO(flac)) as stored:
+        rate = rate or stored.samplerate
+        if rate == stored.samplerate and as_flac:
+            return flac, stored.frames, rate
+        if rate == stored.samplerate and stored.subtype == "PCM_16":
+            return wav_bytes(stored.read(dtype="int16"), rate), stored.frames, rate
+        waveform = fit_full_scale(resample(stored.read(dtype="float32"), stored.samplerate, rate))
+    content = flac_bytes(waveform, rate) if as_flac else wav_bytes(to_pcm16(waveform), rate)
+    return content, len(waveform), rate

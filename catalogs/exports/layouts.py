@@ -1,6 +1,5 @@
-"""The five formats: where each keeps its audio, and the lines that index it."""
+"""Where a format keeps its audio, and the lines that index it. NeMo and Piper lie beside this."""
 
-import csv
 import json
 import math
 import re
@@ -29,6 +28,7 @@ class AudioFile:
     name: str  # Relative to the destination.
     samples: int
     rate: int
+    digest: str
 
     @property
     def duration(self) -> float:
@@ -49,6 +49,9 @@ class Layout(ABC):
     @abstractmethod
     def add(self, row: Row, audio: AudioFile) -> None: ...
 
+    def finish(self) -> None:  # noqa: B027
+        """Write what could not be written before the last clip."""
+
     def notes(self) -> list[str]:
         """What the user should know about the finished export."""
         return []
@@ -59,22 +62,6 @@ class Layout(ABC):
     def _extras(self, row: Row) -> dict[str, Any]:
         values = {name: row[name] for name in self.carried if row[name] is not None}
         return {k: v for k, v in values.items() if not isinstance(v, float) or math.isfinite(v)}
-
-
-class Nemo(Layout):
-    def add(self, row: Row, audio: AudioFile) -> None:
-        entry = {
-            "audio_filepath": audio.name,
-            "duration": audio.duration,
-            "text": row["text"] or "",
-            "speaker": row["speaker"] or UNKNOWN_SPEAKER,
-            "language": row["language"],
-            "id": row["id"],
-        }
-        extras = {k: v for k, v in self._extras(row).items() if k not in entry}
-        # NeMo's reader would take U+2028 for a line break if it were not escaped.
-        line = json.dumps(entry | extras)
-        self.destination.index(f"{row['split']}_manifest.jsonl").write(line + "\n")
 
 
 class Lhotse(Layout):
@@ -126,7 +113,7 @@ class AudioFolder(Layout):
         ]
 
 
-class _OneTable(Layout):
+class OneTable(Layout):
     """metadata.csv beside 16-bit WAV files, with no place for a split or a language."""
 
     suffix = ".wav"
@@ -139,14 +126,14 @@ class _OneTable(Layout):
         return _mixed("split", self.selection.splits) + _mixed("language", self.selection.languages)
 
 
-class LjSpeech(_OneTable):
+class LjSpeech(OneTable):
     """Its readers split each line at `|`, and know no quoting."""
 
     _bars = 0
 
     def add(self, row: Row, audio: AudioFile) -> None:
         self._bars += "|" in row["text"]
-        text = _one_line(row["text"]).replace("|", "\N{FULLWIDTH VERTICAL LINE}")
+        text = one_line(row["text"]).replace("|", "\N{FULLWIDTH VERTICAL LINE}")
         line = f"{PurePosixPath(audio.name).stem}|{text}|{text}\n"
         self.destination.index("metadata.csv").write(line)
 
@@ -158,38 +145,6 @@ class LjSpeech(_OneTable):
         return notes
 
 
-class Piper(_OneTable):
-    """Piper reads `id|text` or `id|speaker|text` as CSV, quotes and all."""
-
-    def add(self, row: Row, audio: AudioFile) -> None:
-        speaker = [_one_line(row["speaker"] or UNKNOWN_SPEAKER)] if self._voices > 1 else []
-        table = csv.writer(
-            self.destination.index("metadata.csv"), delimiter="|", lineterminator="\n"
-        )
-        table.writerow([PurePosixPath(audio.name).stem, *speaker, _one_line(row["text"])])
-
-    def notes(self) -> list[str]:
-        flags = "--data.csv_path metadata.csv --data.audio_dir wavs"
-        if len(self.selection.rates) == 1:
-            flags += f" --model.sample_rate {min(self.selection.rates)}"
-        if self._voices > 1:
-            flags += f" --model.num_speakers {self._voices}"
-        return [*super().notes(), f"In that folder, give `python -m piper.train fit`: {flags}"]
-
-    @property
-    def _voices(self) -> int:
-        return len(self.selection.speakers)
-
-
-LAYOUTS: dict[str, type[Layout]] = {
-    "nemo": Nemo,
-    "lhotse": Lhotse,
-    "ljspeech": LjSpeech,
-    "piper": Piper,
-    "audiofolder": AudioFolder,
-}
-
-
 def _split_folder(split: str) -> str:
     """`datasets` would load a folder `train_dev` twice. Such a split is a held-out one."""
     known = [name for name, words in _KNOWN_SPLITS.items() if words.search(split)]
@@ -198,7 +153,7 @@ def _split_folder(split: str) -> str:
     return split if known else f"train_{split}"
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return " ".join(line.strip() for line in text.splitlines() if line.strip())
 
 

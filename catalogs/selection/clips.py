@@ -18,8 +18,8 @@ Row = Mapping[str, Any]
 NO_TEXT = "no text"
 
 
-class ExportError(SpeechwashError):
-    """The export cannot be made as it was asked for."""
+class SelectionError(SpeechwashError):
+    """A filter names something that the output lacks, or nothing passes the filters."""
 
 
 @dataclass
@@ -85,7 +85,7 @@ def select(corpus: CleanedCorpus, settings: ExportSettings, needs_text: bool) ->
     selection = Selection(settings, needs_text)
     seen: dict[str, set[str]] = {column: set() for column in _wanted(settings)}
     for shard in corpus.shards():
-        for row in corpus.rows([*columns, "split"], [shard]):
+        for row in _listed(corpus, shard, columns):
             for column, values in seen.items():
                 values.add(row[column])
             if objection := selection.objection(row):
@@ -100,8 +100,24 @@ def select(corpus: CleanedCorpus, settings: ExportSettings, needs_text: bool) ->
         fix = "Loosen the filters."
         if NO_TEXT in selection.left_out:
             fix = f"The {settings.format} format needs text: run `clean` with --transcribe."
-        raise ExportError(f"No clip is left to export: {selection.describe_left_out()}. {fix}")
+        raise SelectionError(f"No clip is left to export: {selection.describe_left_out()}. {fix}")
     return selection
+
+
+def _listed(corpus: CleanedCorpus, shard: ShardFile, columns: list[str]) -> list[Row]:
+    """Checking the digest means reading the audio, so that waits unless these rows look wrong."""
+    try:
+        rows: list[Row] = list(corpus.rows([*columns, "split"], [shard]))
+    except Exception:  # Damage can surface as nearly any error.
+        corpus.checked_bytes(shard)
+        raise
+    if len(rows) != shard.rows or not all(_is_plausible(row, columns) for row in rows):
+        corpus.checked_bytes(shard)
+    return rows
+
+
+def _is_plausible(row: Row, columns: list[str]) -> bool:
+    return len(row) > len(columns) and None not in (row["duration"], row["language"])
 
 
 def _wanted(settings: ExportSettings) -> dict[str, tuple[str, ...]]:
@@ -126,4 +142,4 @@ def _check_known(kind: str, asked: Iterable[str], known: Collection[str]) -> Non
             nearest = sorted(difflib.get_close_matches(name, known, n=8, cutoff=0))
             some = "It has" if len(nearest) == len(known) else "The nearest are"
             hint = f"{some}: {', '.join(nearest)}." if nearest else "It has none."
-            raise ExportError(f"The output has no {kind} '{name}'. {hint}")
+            raise SelectionError(f"The output has no {kind} '{name}'. {hint}")

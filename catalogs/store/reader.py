@@ -1,6 +1,7 @@
 """Reading what `clean` wrote."""
 
 import contextlib
+import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -48,11 +49,14 @@ class CleanedCorpus:
     def rows(
         self, columns: Sequence[str] | None = None, shards: Iterable[ShardFile] | None = None
     ) -> Iterator[dict[str, Any]]:
-        """Kept clips. `split` is no column of the files, but may be asked for like one."""
+        """Kept clips. `split` is no column of the files, but may be asked for like one.
+
+        A shard whose audio is read is checked against its digest first.
+        """
         stored = None if columns is None else [name for name in columns if name != "split"]
         for shard in self.shards() if shards is None else shards:
             split = {"split": shard.split} if columns is None or "split" in columns else {}
-            for row in self._rows(shard, stored):
+            for row in self._rows(shard, stored, checked=stored is None or "audio" in stored):
                 yield row | split
 
     def dropped(self) -> Iterator[dict[str, Any]]:
@@ -65,11 +69,28 @@ class CleanedCorpus:
             if self.folder.exists(file["path"]):  # A copy may have left the work folder behind.
                 yield from self._rows(ShardFile(**file))
 
+    def checked_bytes(self, shard: ShardFile) -> bytes:
+        """The whole file. Parquet itself does not notice most damage to the audio."""
+        with self._naming(shard):
+            content = self.folder.read(shard.path)
+            if hashlib.sha256(content).hexdigest() != shard.digest:
+                raise OSError("its digest is not the one that `clean` recorded.")
+        return content
+
     @contextlib.contextmanager
-    def _open(self, shard: ShardFile) -> Iterator[pq.ParquetFile]:
+    def _open(self, shard: ShardFile, checked: bool = False) -> Iterator[pq.ParquetFile]:
+        with (
+            self._naming(shard),
+            pa.BufferReader(self.checked_bytes(shard))
+            if checked
+            else self.folder.open(shard.path) as file,
+        ):
+            yield pq.ParquetFile(file)
+
+    @contextlib.contextmanager
+    def _naming(self, shard: ShardFile) -> Iterator[None]:
         try:
-            with self.folder.open(shard.path) as file:
-                yield pq.ParquetFile(file)
+            yield
         except FileNotFoundError:
             raise OutputError(
                 f"{shard.path} is missing from {self.folder}. Run `speechwash clean` again."
@@ -81,9 +102,9 @@ class CleanedCorpus:
             ) from error
 
     def _rows(
-        self, shard: ShardFile, columns: Sequence[str] | None = None
+        self, shard: ShardFile, columns: Sequence[str] | None = None, checked: bool = False
     ) -> Iterator[dict[str, Any]]:
-        with self._open(shard) as file:
+        with self._open(shard, checked) as file:
             for batch in file.iter_batches(ROW_GROUP, columns=columns):
                 yield from batch.to_pylist()
 

@@ -33,7 +33,8 @@ def kept(id, waveform=None, rate=16000, **fields):
     scores = {"vqscore_before": 0.6, "vqscore_after": 0.7}
     fields = defaults | {"bandwidth": rate / 2} | scores | fields
     known = {name: fields.pop(name) for name in Kept.__dataclass_fields__ if name in fields}
-    return Kept(id, flac.getvalue(), len(waveform) / rate, rate, **known, columns=fields)
+    audio = known.pop("audio", flac.getvalue())
+    return Kept(id, audio, len(waveform) / rate, rate, **known, columns=fields)
 
 
 def cleaned_output(location, rows=None, dropped=(), rows_per_shard=100, **header):

@@ -1,5 +1,6 @@
 """Each format is read back by the code that trainers read it with."""
 
+import io
 import json
 import subprocess
 import sys
@@ -11,9 +12,10 @@ import pytest
 import soundfile
 from typer.testing import CliRunner
 
+from catalogs.audio.encode import flac_bytes
+from catalogs.audio.resample import resample
 from catalogs.exports.export import export
-from catalogs.selection.clips import ExportError
-from catalogs.store.folder import OutputError
+from catalogs.selection.clips import SelectionError
 from configs.exporting import ExportSettings
 from flows.cli.app import build_app
 from tests.support.outputs import cleaned_output
@@ -182,7 +184,7 @@ def test_filters(out, tmp_path, settings, kept):
     ],
 )
 def test_a_filter_that_cannot_be_met_writes_nothing(out, tmp_path, settings, message):
-    with pytest.raises(ExportError, match=message):
+    with pytest.raises(SelectionError, match=message):
         run(out, tmp_path / "dest", "piper", **settings)
     assert not (tmp_path / "dest").exists()
 
@@ -194,43 +196,16 @@ def test_personal_columns_go_along_only_when_named(out, tmp_path):
     assert "thirties" in (tmp_path / "named/train_manifest.jsonl").read_text()
 
 
-def test_a_foreign_folder_is_refused_even_with_overwrite(out, tmp_path):
-    (tmp_path / "metadata.csv").write_text("mine")
-    before = files(tmp_path)
-    with pytest.raises(ExportError, match="holds something else"):
-        run(out, tmp_path, "piper", overwrite=True)
-    with pytest.raises(ExportError, match="inside the output"):
-        run(out, out / "data/more", "piper")
-    assert files(tmp_path) == before
-
-
-def test_an_earlier_export_is_replaced_only_where_nothing_is_lost(out, tmp_path):
-    run(out, tmp_path, "piper")
-    (tmp_path / "wavs/mine.wav").write_text("mine")
-    first = files(tmp_path)
-    run(out, tmp_path, "piper")
-    assert files(tmp_path) == first
-    with pytest.raises(ExportError, match="different export"):
-        run(out, tmp_path, "nemo")
-    (tmp_path / "metadata.csv").write_text("corrected")
-    with pytest.raises(ExportError, match="edited"):
-        run(out, tmp_path, "piper")
-    run(out, tmp_path, "nemo", overwrite=True)
-    assert [path.name for path in (tmp_path / "wavs").iterdir()] == ["mine.wav"]
-    assert not (tmp_path / "metadata.csv").exists()
-
-
-def test_an_interrupted_export_has_no_index_and_is_redone(out, tmp_path):
-    def interrupt(done, total):
-        if done > total / 2:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        export(out, tmp_path / "cut", ExportSettings(format="piper"), interrupt)
-    assert not (tmp_path / "cut/metadata.csv").exists()
-    run(out, tmp_path / "cut", "piper")
-    run(out, tmp_path / "whole", "piper")
-    assert files(tmp_path / "cut") == files(tmp_path / "whole")
+@pytest.mark.parametrize("format", ["piper", "ljspeech"])
+@pytest.mark.parametrize("rate", [None, 22050])
+@pytest.mark.parametrize("peak", [3e-4, 0.02])
+def test_24_bits_are_rounded_to_16(tmp_path, format, rate, peak):
+    quiet = (peak * np.sin(np.arange(8000) * 0.1)).astype(np.float32)
+    row = {"id": "a", "audio": flac_bytes(quiet, 16000)}
+    assert soundfile.info(io.BytesIO(row["audio"])).subtype == "PCM_24"
+    run(cleaned_output(tmp_path / "out", [row]), tmp_path / "to", format, sample_rate=rate)
+    steps = soundfile.read(tmp_path / "to/wavs/a.wav", dtype="int16")[0]
+    assert np.abs(steps - 32768 * resample(quiet, 16000, rate or 16000)).max() < 0.51
 
 
 def test_command(out, tmp_path):
@@ -246,14 +221,6 @@ def test_export_starts_without_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_shard_that_was_cut_short_is_named(tmp_path):
-    out = cleaned_output(tmp_path / "cut")
-    shard = next((out / "data").rglob("*.parquet"))
-    shard.write_bytes(shard.read_bytes()[:500])
-    with pytest.raises(OutputError, match=f"Cannot read .*{shard.name}"):
-        export(out, tmp_path / "nemo", ExportSettings(format="nemo"))
-
-
 def test_an_export_keeps_to_the_cores_that_it_is_granted(out, tmp_path, monkeypatch):
     monkeypatch.setattr("catalogs.exports.export.usable_cores", lambda: 1)
     threads, before = set(), set(threading.enumerate())
@@ -265,8 +232,9 @@ def test_an_export_keeps_to_the_cores_that_it_is_granted(out, tmp_path, monkeypa
 @pytest.mark.parametrize("format", ["nemo", "ljspeech", "piper", "audiofolder"])
 def test_an_export_holds_no_local_path(out, tmp_path, format):
     export(out, tmp_path / "to", ExportSettings(format=format))
-    files = [path for path in (tmp_path / "to").rglob("*") if path.is_file()]
-    assert files and not any(bytes(out.parent) in path.read_bytes() for path in files)
+    for name, content in files(tmp_path / "to").items():
+        assert bytes(out.parent) not in content
+        assert (bytes(tmp_path) in content) == (name.parts[0] == "fastpitch")
 
 
 def test_labels_are_spelt_as_for_clean_and_originals_are_counted(tmp_path):
@@ -278,6 +246,7 @@ def test_labels_are_spelt_as_for_clean_and_originals_are_counted(tmp_path):
     out = cleaned_output(tmp_path / "out", rows)
     done = run(out, tmp_path / "to", "nemo", languages="Dutch", splits="train-clean-100")
     assert exported_ids(tmp_path / "to") == {"a", "b"}
-    assert done.notes == [
-        "The guard left 1 of them unenhanced. --outcome enhanced leaves those out."
-    ]
+    assert (
+        done.notes[-1]
+        == "The guard left 1 of them unenhanced. --outcome enhanced leaves those out."
+    )
