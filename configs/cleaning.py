@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from configs.guard import GuardSettings
-from configs.loading import Settings, flatten
+from configs.loading import Names, Settings, flatten
 from configs.models import ModelChoice
 from configs.publishing import PublishSettings
 from configs.shaping import FilterSettings, OutputSettings, SegmentSettings, SpeakerSettings
@@ -53,14 +53,23 @@ class CleanSettings(ModelChoice):
     guard: GuardSettings = GuardSettings()
     output: OutputSettings = OutputSettings()
     filters: FilterSettings = FilterSettings()
+    steps: Names = ()  # The user's own, each as py:MODULE:FUNCTION.
     executor: ExecutorSettings = ExecutorSettings()
     publish: PublishSettings = PublishSettings()
     prune: bool = False  # Remove the clips that are no longer in the source.
+    prune_steps: bool = False  # Undo the steps that are no longer in `steps`.
     redo: bool = False  # Clean everything again.
+
+    @model_validator(mode="after")
+    def _no_step_is_repeated(self) -> Self:
+        if repeated := [name for name in self.steps if self.steps.count(name) > 1]:
+            raise ValueError(f"steps lists {repeated[0]} twice")
+        return self
 
     def shaping_the_rows(self) -> dict[str, Any]:
         """The settings that, with the weights, decide what a clip becomes, by dotted name."""
         elsewhere = {"model", "device", "source", "executor", "publish", "prune", "redo"}
+        elsewhere |= {"steps", "prune_steps"}  # They run on stored rows, and need no --redo.
         values = flatten(self.model_dump(mode="json", exclude=elsewhere))
         del values["guard.recogniser.batch_size"]
         return values

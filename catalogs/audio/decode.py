@@ -58,6 +58,13 @@ def probe(audio: Audio) -> AudioInfo:
     return replace(info, duration=max(0.0, info.duration - ref.offset))
 
 
+def measure_duration(audio: AudioRef, enough: Seconds) -> Seconds | None:
+    """From the offset to the end, even where the header is wrong. Past `enough`, it may be less."""
+    with _open(audio) as recording:
+        seconds = recording.measure(audio.offset + enough)
+    return None if seconds is None else max(0.0, seconds - audio.offset)
+
+
 def read_audio(audio: Audio, longest: Seconds = LONGEST_RECORDING) -> tuple[Waveform, int]:
     """The waveform and its rate. Audio of more than `longest` seconds is refused, not held."""
     rate, blocks = _start(audio, longest)

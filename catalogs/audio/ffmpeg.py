@@ -77,17 +77,25 @@ class FfmpegRecording:
     def is_surely_longer(self, seconds: float) -> bool:
         if (self.info.duration or 0) <= seconds:
             return False
-        if self._knows_its_length:
-            return True
-        position = self._file.tell()
+        most = seconds + _LENGTH_TOLERANCE
+        return self._knows_its_length or self._add_up_packets(most) > most
+
+    def measure(self, enough: float) -> float | None:
+        stated = self.info.duration or 0.0
+        if stated > enough or (stated and self._knows_its_length):
+            return stated
+        return max(stated, self._add_up_packets(enough)) or None
+
+    def _add_up_packets(self, enough: float) -> float:
+        position, seconds = self._file.tell(), 0.0
         with self._open() as container, suppress(av.FFmpegError):
             stream = _sound_track(container)
-            most = (seconds - self._delay + _LENGTH_TOLERANCE) / (stream.time_base or 1)
-            lengths = accumulate(packet.duration or 0 for packet in container.demux(stream))
-            if any(length > most for length in lengths):
-                return True
+            tick = float(stream.time_base or 1)
+            for length in accumulate(packet.duration or 0 for packet in container.demux(stream)):
+                if (seconds := self._delay + length * tick) > enough:
+                    break
         self._file.seek(position)
-        return False
+        return seconds
 
     def frames(self, start: int, count: int | None) -> Iterator[Frames]:
         position, decoded = self._seek(start)

@@ -4,8 +4,8 @@ import contextlib
 import importlib
 from typing import Any
 
-from catalogs.audio.decode import probe, stream_audio
-from catalogs.clip import AudioRef, Seconds
+from catalogs.audio.decode import stream_audio
+from catalogs.clip import AudioRef
 from configs.errors import SpeechwashError
 from configs.process.child import Child, ChildDied, Parent
 
@@ -21,13 +21,6 @@ class IsolatedDecoder:
 
     def __init__(self) -> None:
         self._child: Child | None = None
-
-    def stated_duration(self, audio: AudioRef) -> Seconds | None:
-        """None where the header states none, and 0 where it cannot be read."""
-        try:
-            return self._ask("probe", audio)
-        except _Fault:
-            return 0.0
 
     def crashes_on(self, audio: AudioRef) -> bool:
         """Only a crash of a fresh process counts: an earlier file may have done the damage."""
@@ -66,19 +59,17 @@ class _Fault(Exception):
     pass
 
 
-def _answer(step: str, audio: AudioRef) -> Seconds | None:
+def _answer(step: str, audio: AudioRef) -> None:
     if step == "load":
         importlib.import_module("catalogs.audio.ffmpeg")
-        return None
+        return
     with contextlib.suppress(Exception):  # Whoever decodes it for use will name the cause.
-        if step == "probe":
-            return probe(audio).duration
         for _ in stream_audio(audio)[1]:
             pass
-    return 0.0
 
 
 if __name__ == "__main__":
     parent = Parent()
     while True:
-        parent.send(_answer(*parent.receive()))
+        _answer(*parent.receive())
+        parent.send(None)

@@ -63,6 +63,9 @@ class Recording(Protocol):
     def is_surely_longer(self, seconds: Seconds) -> bool:
         """Without decoding. A header that only estimates the length is not taken at its word."""
 
+    def measure(self, enough: Seconds) -> Seconds | None:
+        """The length without decoding. Where that means counting packets, it stops at `enough`."""
+
     def frames(self, start: int, count: int | None) -> Iterator[Frames]:
         """Decode from sample `start`: at least `count` samples, if there are that many."""
 

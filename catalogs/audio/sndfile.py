@@ -56,6 +56,9 @@ class SndfileRecording:
     def is_surely_longer(self, seconds: float) -> bool:
         return self._sound.frames > seconds * self.info.rate
 
+    def measure(self, enough: float) -> float | None:
+        return self.info.duration
+
     def frames(self, start: int, count: int | None) -> Iterator[Frames]:
         sound = self._sound
         left = sound.frames - start if count is None else min(count, sound.frames - start)

@@ -106,7 +106,7 @@ def _carried_columns(corpus: CleanedCorpus, settings: ExportSettings) -> list[st
     useful = [
         name for name in ours if name in ("outcome", "text_origin") or name.endswith("_after")
     ]
-    return list(dict.fromkeys([*useful, *settings.columns]))
+    return list(dict.fromkeys([*useful, *corpus.step_columns, *settings.columns]))
 
 
 def _write(flac: bytes, folder: Path, name: str, rate: int | None) -> AudioFile:

@@ -10,6 +10,7 @@ from typing import Any
 
 from catalogs.exports.destination import Destination
 from catalogs.selection.clips import Row, Selection
+from catalogs.store.schema import is_score
 
 UNKNOWN_SPEAKER = "unknown"
 # The folder names that `datasets` takes for splits. It leaves out any other folder, silently.
@@ -100,7 +101,7 @@ class AudioFolder(Layout):
         for name in self.carried:
             if name not in self.selection.gaps:
                 entry.setdefault(name, row[name])
-            elif name in self.selection.settings.columns or name == "text_origin":
+            elif name in self.selection.settings.columns or not is_score(name):
                 entry.setdefault(name, "" if row[name] is None else str(row[name]))
         self._write_json(f"{self.audio_folder(row)}/metadata.jsonl", entry)
 

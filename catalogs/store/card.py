@@ -91,6 +91,11 @@ def without_folders(value: Any) -> Any:
     return value
 
 
+def model_label(name: str, digest: str) -> str:
+    """What the `model` column holds."""
+    return name if name == "none" else f"{without_folders(name)}@{digest[:12]}"
+
+
 def _languages(codes: set[str]) -> dict[str, list[str]]:
     """The Hub takes only bare ISO 639 codes under `language`."""
     known = sorted(codes - {"und"})
@@ -206,10 +211,15 @@ def _origin(source: Mapping[str, Any]) -> str:
 def _recipe(run: Mapping[str, Any]) -> str:
     model = run["model"]
     settings = yaml.safe_dump(without_folders(run["settings"]), allow_unicode=True)
+    models = run.get("models", {})
+    shares = ", ".join(f"{literal(label)}: {clips:,}" for label, clips in sorted(models.items()))
+    is_mixed = models.keys() - {model_label(model["name"], model["digest"])}
+    mixed = f"- Clips by their `model` column: {shares}\n" if is_mixed else ""
     return (
         "## How it was made\n\n"
         f"- Model: {literal(without_folders(model['name']))}\n"
         f"- Weights: {literal(model['digest'])}\n"
+        f"{mixed}"
         f"- speechwash: {literal(run['speechwash'])}\n\n"
         f"<details><summary>Settings</summary>\n\n{fenced(settings, 'yaml')}\n\n</details>"
     )

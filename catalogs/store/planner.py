@@ -54,7 +54,7 @@ class Planner:
         self._recordings: dict[str, str] = {}  # The source of each recording that was cut.
         self._changes = Changes()
         self._new_seconds = 0.0
-        self.columns: schema.ColumnTypes = {}  # Of the new and changed clips.
+        self.columns: schema.ColumnTypes = {}  # Of new and changed clips, by the source's names.
         self._load()
 
     def __enter__(self) -> Self:
@@ -69,9 +69,6 @@ class Planner:
             return None
         known = self._run("SELECT source FROM known WHERE id = ?", clip_id).fetchone()
         return known[0] if known else self._recordings.get(clip_id)
-
-    def was_cut(self, clip_id: str) -> bool:
-        return clip_id in self._recordings
 
     def is_piece(self, clip_id: str) -> bool:
         """Whether an earlier run gave this id to a piece of a recording."""
@@ -100,7 +97,7 @@ class Planner:
             self._changes.unchanged += 1
             self._run("UPDATE known SET listed = 1 WHERE id = ?", clip.id)
             has_moved = path != ascii(clip.audio.path)
-            if has_moved or (entry.recording and not self.was_cut(entry.recording)):
+            if has_moved or (entry.recording and entry.recording not in self._recordings):
                 self._run("INSERT INTO edits VALUES (?, ?, ?)", shard, clip.id, entry.to_line())
             return True
         # A file that has gone may lie on a disk that is not mounted: what it became is kept.
@@ -113,7 +110,7 @@ class Planner:
         if clip.id in self._recordings:
             self.supersede(clip.id)
         if clip.columns:
-            found = schema.types_of(schema.source_columns(clip.columns))
+            found = schema.types_of(clip.columns)
             if not found.items() <= self.columns.items():
                 self.columns = schema.widen([self.columns, found])
         known = (

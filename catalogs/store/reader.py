@@ -14,6 +14,7 @@ from catalogs.store.folder import OutputError, OutputFolder
 from catalogs.store.schema import FORMAT_VERSION, build_schema, is_score, widen
 from catalogs.store.shards import ROW_GROUP, Marker, ShardFile
 from catalogs.store.tally import summarise
+from catalogs.store.upgrade import upgraded_run
 
 RUN = "run.json"
 
@@ -37,6 +38,11 @@ class CleanedCorpus:
     def source_columns(self) -> list[str]:
         """The columns that came with the source, which may be personal."""
         return list(self.run["source_columns"])
+
+    @property
+    def step_columns(self) -> list[str]:
+        """The columns that the user's own steps gave."""
+        return list(self.run.get("step_columns", ()))
 
     def shards(self, language: str | None = None, split: str | None = None) -> list[ShardFile]:
         files = (ShardFile(**file) for file in self.run["files"]["data"])
@@ -114,12 +120,12 @@ def read_run(folder: OutputFolder) -> dict[str, Any] | None:
     run = folder.read_json(RUN)
     if not isinstance(run, dict) or "speechwash" not in run:
         return None
-    if run.get("format_version") != FORMAT_VERSION:
+    if run.get("format_version") not in (1, FORMAT_VERSION):
         raise OutputError(
             f"{folder} has format version {run.get('format_version')}, and this speechwash reads "
-            f"version {FORMAT_VERSION}. Use speechwash {run['speechwash']}, which wrote it."
+            f"up to version {FORMAT_VERSION}. Use speechwash {run['speechwash']}, which wrote it."
         )
-    return run
+    return upgraded_run(run)
 
 
 def open_output(location: str | os.PathLike[str]) -> CleanedCorpus:

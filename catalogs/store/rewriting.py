@@ -1,25 +1,60 @@
 """Using a shard's rows again without cleaning them again: the source may be gone."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from catalogs.store import schema
+from catalogs.store import schema, upgrade
 from catalogs.store.folder import OutputFolder
+from catalogs.store.ledger import digest_of
 from catalogs.store.schema import ColumnTypes, Dropped, Kept
 from catalogs.store.shards import Marker, ShardFile, ShardWriter, write_table
 
-_ORIGINS = pa.schema({"id": pa.string(), "fingerprint": pa.string()})
+_ORIGINS = pa.schema(dict.fromkeys(("id", "fingerprint", "made_by", "dropped_by"), pa.string()))
+_SET_ASIDE = pa.schema({"audio": pa.binary(), "row": pa.string()})
 
 
-def store_origins(writer: ShardWriter, origins: Mapping[str, str]) -> None:
-    """Note, for each row's id, the fingerprint of the clip that it came from."""
-    writer.add_extra("origins", pa.table([list(origins), list(origins.values())], schema=_ORIGINS))
+@dataclass(frozen=True)
+class StoredClip:
+    """A row, and what a later run needs to know of it."""
+
+    row: Kept | Dropped
+    fingerprint: str  # Of the clip that it came from.
+    made_by: str  # The weights, and the version of each step that cannot run alone.
+    dropped_by: str | None = None  # The user's step that dropped it.
+    set_aside: Kept | None = None  # Its row until then, so that a change of mind needs no enhancer.
+
+
+class ClipWriter(ShardWriter):
+    """Also keeps what `surviving_clips` reads."""
+
+    def __init__(self, folder: OutputFolder, shard: str, columns: ColumnTypes) -> None:
+        super().__init__(folder, shard, "", columns)
+        self._origins: list[dict[str, Any]] = []
+        self._set_aside: list[dict[str, Any]] = []
+
+    def add_clip(self, clip: StoredClip) -> None:
+        self.add(clip.row)
+        about = {name: getattr(clip, name) for name in _ORIGINS.names[1:]}
+        self._origins.append({"id": clip.row.id, **about})
+        if row := clip.set_aside:
+            rest = json.dumps(vars(row) | {"audio": None})
+            self._set_aside.append({"audio": row.audio, "row": rest})
+
+    def commit(self) -> Marker:
+        origins = self._origins
+        self.add_extra("origins", pa.Table.from_pylist(origins, _ORIGINS))
+        if self._set_aside:
+            self.add_extra("set_aside", pa.Table.from_pylist(self._set_aside, _SET_ASIDE))
+        self.marker.fingerprint = digest_of(origin["fingerprint"] for origin in origins)
+        self.marker.notes["made_by"] = dict(Counter(origin["made_by"] for origin in origins))
+        return super().commit()
 
 
 def read_rows(folder: OutputFolder, file: ShardFile | None) -> list[dict[str, Any]]:
@@ -32,20 +67,28 @@ def read_rows(folder: OutputFolder, file: ShardFile | None) -> list[dict[str, An
     return pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()
 
 
-def surviving_rows(
-    folder: OutputFolder, marker: Marker, fingerprints: Collection[str]
-) -> dict[str, list[Kept | Dropped]]:
-    """The stored rows of those of these clips that are whole, by fingerprint."""
-    ids = defaultdict(list)
-    for origin in read_rows(folder, marker.extras.get("origins")):
-        if origin["fingerprint"] in fingerprints:
-            ids[origin["fingerprint"]].append(origin["id"])
-    rows = {row.id: row for row in _stored_rows(folder, marker)} if ids else {}
-    return {
-        fingerprint: [rows[id_] for id_ in ids[fingerprint]]
-        for fingerprint in ids
-        if all(id_ in rows for id_ in ids[fingerprint])
-    }
+def surviving_clips(
+    folder: OutputFolder, marker: Marker, planned: Mapping[str, str], first_model: str
+) -> dict[str, StoredClip]:
+    """By id, what is stored whole of the clips that still have their `planned` fingerprint."""
+    origins = read_rows(folder, marker.extras.get("origins"))
+    if not origins and marker.fingerprint == digest_of(planned.values()):
+        origins = [{"id": id_, "fingerprint": key} for id_, key in planned.items()]
+    origins = [origin for origin in origins if planned.get(origin["id"]) == origin["fingerprint"]]
+    rows = {row.id: row for row in _stored_rows(folder, marker)} if origins else {}
+    aside = read_rows(folder, marker.extras.get("set_aside"))
+    kept = (Kept(**json.loads(row["row"]) | {"audio": row["audio"]}) for row in aside)
+    set_aside = {row.id: row for row in kept}
+    clips = {}
+    for origin in origins:
+        id_, dropped_by = origin["id"], origin.get("dropped_by")
+        if id_ in rows and (id_ in set_aside or not dropped_by):
+            row = upgrade.row_1(rows[id_], first_model) if marker.format_version == 1 else rows[id_]
+            made_by = origin.get("made_by") or upgrade.made_by_1(first_model)
+            clips[id_] = StoredClip(
+                row, origin["fingerprint"], made_by, dropped_by, set_aside.get(id_)
+            )
+    return clips
 
 
 def _stored_rows(folder: OutputFolder, marker: Marker) -> Iterator[Kept | Dropped]:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -14,10 +14,11 @@ from catalogs.store import schema
 from catalogs.store.card import CARD, render_card
 from catalogs.store.examples import gather_examples
 from catalogs.store.folder import PARTIAL, WORK, OutputError, OutputFolder, in_parallel
-from catalogs.store.ledger import Shard, digest_of, shard_names
+from catalogs.store.ledger import Shard, shard_names
 from catalogs.store.lock import LEASES
 from catalogs.store.planner import Changes
 from catalogs.store.reader import RUN, CleanedCorpus, finished_run, read_run
+from catalogs.store.recipe import Choices
 from catalogs.store.shards import MARKERS, Marker, read_marker
 
 ATTEMPTS = f"{WORK}/attempts"
@@ -60,26 +61,30 @@ def check_destination(folder: OutputFolder, source: str) -> None:
 class CleaningRun:
     """Make it while holding the folder's lease.
 
-    `about` holds the `source`, `model` and `settings` of run.json, and `choices` all that decides
-    what a clip becomes. `recipe` stands for those choices in every clip's fingerprint.
+    `about` holds the `source`, `model` and `settings` of run.json. `ours` are the names that the
+    source's columns give way to.
     """
 
     def __init__(
         self,
         folder: OutputFolder,
         about: Mapping[str, Any],
-        choices: Mapping[str, Any],
+        choices: Choices,
+        ours: Container[str],
         *,
         redo: bool,
         prune: bool,
     ) -> None:
-        self._folder, self._about, self._prune = folder, about, prune
-        self._started, self._has_begun = time.time(), False
+        self._folder, self._about, self._ours, self._prune = folder, about, ours, prune
+        self._started = time.time()
         self._earlier = earlier = read_run(folder) or {}
-        self._recipe = self._choose_recipe(dict(choices), redo)
-        self._afresh = self._recipe != earlier.get("recipe")
-        self._columns = {} if self._afresh else earlier["columns"]
-        self._source_columns = set() if self._afresh else set(earlier["source_columns"])
+        # A --redo that was cut short resumes, even if it is given again.
+        was_redoing = not earlier.get("finished") and earlier.get("redoing", True)
+        self._recipe = self._choose_recipe(choices, redo, was_redoing)
+        self._afresh = self.recipe != earlier.get("recipe", {}).get("digest")
+        self._redoing = self._afresh or was_redoing
+        known = [] if self._afresh else earlier["source_columns"]
+        self._columns = schema.source_columns({n: earlier["columns"][n] for n in known}, ours)
         if earlier.get("finished") and not shard_names(folder) and not (redo and prune):
             raise OutputError(
                 f"{folder} has lost its {WORK} folder, so it cannot be resumed. "
@@ -88,21 +93,36 @@ class CleaningRun:
 
     @property
     def recipe(self) -> str:
+        """It is in every clip's fingerprint, and only a redo changes it."""
         return self._recipe["digest"]
 
     @property
-    def columns(self) -> schema.ColumnTypes:
+    def first_model(self) -> str:
+        return self._recipe["first_model"]
+
+    @property
+    def source_columns(self) -> schema.ColumnTypes:
         return self._columns
 
+    def check_steps_are_listed(self, steps: Collection[str]) -> None:
+        """Refuse to undo a step of the user's, which may only have been forgotten."""
+        earlier = () if self._afresh else self._earlier["settings"].get("steps", ())
+        if unlisted := [name for name in earlier if name not in steps]:
+            folder = self._folder
+            for marker in in_parallel(lambda name: read_marker(folder, name), shard_names(folder)):
+                if marker and (run := [name for name in unlisted if name in marker.measured]):
+                    raise OutputError(
+                        f"{folder} was made with the step {run[0]}, which `steps` does not list. "
+                        "List it again, or add --prune-steps to remove its columns and take "
+                        "back the clips that it dropped."
+                    )
+
     def begin(self, changes: Changes, columns: schema.ColumnTypes) -> None:
-        """Accept what the listing found. Call it before each change of the ledger."""
-        if not self._has_begun:
-            self._refuse_to_mix(changes)
-        self._has_begun = True
-        self._columns = schema.widen([self._columns, columns])
-        self._source_columns |= set(columns)
+        """Accept what the listing found. Call it before the ledger changes."""
+        self._refuse_to_mix(changes)
+        self._columns = schema.widen([self._columns, schema.source_columns(columns, self._ours)])
         if self._afresh or changes.new or changes.changed or (changes.absent and self._prune):
-            self._mark_unfinished()
+            self.mark_unfinished()
 
     def finished_shards(self, shards: Sequence[Shard]) -> dict[str, Marker]:
         """The markers that match the ledger and whose files are all there."""
@@ -111,23 +131,25 @@ class CleaningRun:
         present = folder.sizes(MARKERS)
         marked = [shard for shard in shards if f"{MARKERS}/{shard.name}.json" in present]
         markers = in_parallel(lambda shard: read_marker(folder, shard.name), marked)
-        done = {
+        return {
             shard.name: marker
             for shard, marker in zip(marked, markers, strict=True)
             if marker is not None
             and marker.fingerprint == shard.fingerprint
             and all(sizes.get(file.path) == file.size for file in marker.data + marker.dropped)
         }
-        if len(done) < len(shards):
-            self._mark_unfinished()
-        return done
 
-    def finish(self, markers: Sequence[Marker]) -> CleanedCorpus:
+    def mark_unfinished(self) -> None:
+        self._folder.write_json(RUN, self._header() | {"redoing": self._redoing}, indent=1)
+        self._folder.remove(REPORT)
+
+    def finish(self, markers: Sequence[Marker], step_columns: Collection[str]) -> CleanedCorpus:
         """Clear away all that these shards do not name, then write the card and run.json."""
         folder = self._folder
         examples = gather_examples(folder, markers)
         run = finished_run(self._header(), markers, examples)
         run["source_columns"] = [name for name in run["source_columns"] if name in run["columns"]]
+        run["step_columns"] = [name for name in run["columns"] if name in step_columns]
         same = self._earlier.get("finished") and self._earlier["files"] == run["files"]
         run["timings"] = self._earlier["timings"] if same else self._timings(markers)
         named = {file.path for marker in markers for file in marker.files}
@@ -138,30 +160,17 @@ class CleaningRun:
         folder.write_json(RUN, run, indent=1)
         return corpus
 
-    def _choose_recipe(self, choices: dict[str, Any], redo: bool) -> dict[str, Any]:
-        old = self._earlier.get("recipe") or {"choices": choices, "round": 0}
-        differing = [name for name in choices if old["choices"].get(name) != choices[name]]
-        if differing and not redo and shard_names(self._folder):
-            named = "; ".join(self._name_change(name, choices[name]) for name in differing)
+    def _choose_recipe(self, choices: Choices, redo: bool, was_redoing: bool) -> dict[str, Any]:
+        old = self._earlier.get("recipe")
+        changes = choices.changes_since(old) if old else []
+        if changes and not redo and shard_names(self._folder):
             raise OutputError(
-                f"{self._folder} was made another way: {named}. "
+                f"{self._folder} was made another way: {'; '.join(changes)}. "
                 "Add --redo to clean everything again, or choose a new folder."
             )
-        # A --redo that was cut short resumes, even if it is given again.
-        again = bool(differing) or (redo and bool(self._earlier.get("finished")))
-        if "digest" in old and not again:
-            return old
-        recipe = {"choices": choices, "round": old["round"] + 1}
-        return recipe | {"digest": digest_of([ascii(recipe)])}
-
-    def _name_change(self, name: str, value: Any) -> str:
-        if name != "weights":
-            return f"{name} was {self._earlier['recipe']['choices'].get(name)} and is now {value}"
-        old, new = (
-            f"{about['model']['name']} ({about['model']['digest'][:8]})"
-            for about in (self._earlier, self._about)
-        )
-        return f"the model's weights were {old} and are now {new}"
+        if old and not changes and (was_redoing or not redo):
+            return choices.continuing(old)
+        return choices.beginning(old["round"] + 1 if old else 1)
 
     def _refuse_to_mix(self, changes: Changes) -> None:
         if self._prune or not (changes.absent or changes.changed or changes.superseded):
@@ -185,13 +194,9 @@ class CleaningRun:
             "finished": False,
             **self._about,
             "recipe": self._recipe,
-            "source_columns": sorted(self._source_columns),
+            "source_columns": sorted(self._columns),
             "columns": self._columns,
         }
-
-    def _mark_unfinished(self) -> None:
-        self._folder.write_json(RUN, self._header(), indent=1)
-        self._folder.remove(REPORT)
 
     def _timings(self, markers: Sequence[Marker]) -> dict[str, Any]:
         return {

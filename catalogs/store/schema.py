@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from catalogs.clip import Seconds
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MODEL, TEXT_ORIGIN = "model", "text_origin"
 
 FIXED = pa.schema(
     {
@@ -79,11 +80,11 @@ def is_score(name: str) -> bool:
     return name.endswith(("_before", "_after")) and not name.startswith("source_")
 
 
-def source_columns(columns: Mapping[str, Any]) -> dict[str, Any]:
+def source_columns(columns: Mapping[str, Any], ours: Container[str]) -> dict[str, Any]:
     """A source's columns, with `source_` put before each name that is one of ours."""
     renamed = {}
     for name, value in columns.items():
-        if name in FIXED.names or is_score(name):
+        if name in FIXED.names or name in ours or is_score(name):
             name = f"source_{name}"
             while name in columns:
                 name = f"source_{name}"
@@ -137,18 +138,18 @@ def build_schema(types: ColumnTypes) -> pa.Schema:
     return pa.schema([*FIXED, *others], metadata={"huggingface": json.dumps(features)})
 
 
-def column_array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+def as_stored(value: Any, kind: str) -> Any:
     """In a text column, numbers, lists and mappings are written as JSON."""
-    if kind == pa.string():
-        values = [
-            value
-            if value is None or isinstance(value, str)
-            else json.dumps(value, ensure_ascii=False, default=str)
-            for value in values
-        ]
-    elif kind == pa.float64():
-        values = [None if value is None else float(value) for value in values]
-    return pa.array(values, kind)
+    if value is None or isinstance(value, str):
+        return value
+    if kind == "string":
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return float(value) if kind == "float64" else value
+
+
+def column_array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    name = {pa.string(): "string", pa.float64(): "float64"}.get(kind, "")
+    return pa.array([as_stored(value, name) for value in values], kind)
 
 
 def kept_table(rows: Sequence[Kept], schema: pa.Schema) -> pa.Table:

@@ -4,13 +4,13 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from catalogs.clip import LONGEST_CLIP
-from catalogs.store import schema
+from catalogs.store import schema, upgrade
 from catalogs.store.folder import WORK, OutputFolder
 from catalogs.store.schema import ColumnTypes, Dropped, Kept
 from catalogs.store.tally import Tally, add_to, tally_row
@@ -33,6 +33,14 @@ class ShardFile:
     seconds: float = 0.0
 
 
+class Measured(TypedDict):
+    """What a measurement, or a step of the user's, has done to a shard."""
+
+    version: str
+    columns: list[str]
+    awaiting: list[str]  # The ids of clips whose source it needed and could not read.
+
+
 @dataclass
 class Marker:
     """What one shard of the ledger became."""
@@ -46,6 +54,8 @@ class Marker:
     tally: Tally = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
     uniform: bool = True  # Whether all of `data` has exactly `columns`.
+    measured: dict[str, Measured] = field(default_factory=dict)  # By step, in their order.
+    format_version: int = schema.FORMAT_VERSION
 
     @property
     def files(self) -> list[ShardFile]:
@@ -62,6 +72,8 @@ def read_marker(folder: OutputFolder, shard: str) -> Marker | None:
     for kind in ("data", "dropped"):
         stored[kind] = [ShardFile(**file) for file in stored[kind]]
     stored["extras"] = {kind: ShardFile(**file) for kind, file in stored["extras"].items()}
+    if "format_version" not in stored:
+        stored |= upgrade.MARKER_1
     return Marker(**stored)
 
 

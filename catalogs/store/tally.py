@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from catalogs.store.schema import Dropped, Kept
+from catalogs.store.schema import MODEL, Dropped, Kept
 
 # Nested mappings with numbers for leaves.
 Tally = dict[str, Any]
@@ -20,7 +20,9 @@ def tally_row(row: Kept | Dropped) -> Tally:
         if not name.startswith("source_") and all(_is_number(value) for value in pair):
             scores[name] = {"clips": 1, "before": pair[0], "after": pair[1]}
     reason = (row.reason or "").partition(":")[0]
-    return {"amounts": {row.language: {outcome: {reason: amount}}}, "scores": scores}
+    models = {columns[MODEL]: 1} if columns.get(MODEL) else {}
+    amounts = {row.language: {outcome: {reason: amount}}}
+    return {"amounts": amounts, "scores": scores, "models": models}
 
 
 def _is_number(value: Any) -> bool:
@@ -36,8 +38,8 @@ def add_to(total: Tally, more: Tally) -> None:
 
 
 def summarise(tallies: Iterable[Tally]) -> dict[str, Any]:
-    """The `counts`, `tally` and `scores` of run.json."""
-    total: Tally = {"amounts": {}, "scores": {}}
+    """The `counts`, `tally`, `scores` and `models` of run.json."""
+    total: Tally = {"amounts": {}, "scores": {}, "models": {}}
     for tally in tallies:
         add_to(total, tally)
     lines = [
@@ -54,4 +56,4 @@ def summarise(tallies: Iterable[Tally]) -> dict[str, Any]:
         name: sums | {when: sums[when] / sums["clips"] for when in ("before", "after")}
         for name, sums in sorted(total["scores"].items())
     }
-    return {"counts": counts, "tally": lines, "scores": means}
+    return {"counts": counts, "tally": lines, "scores": means, "models": total["models"]}

@@ -10,14 +10,20 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    with ThreadPoolExecutor(threads) as pool:
+def in_threads(
+    function: Callable[[T], R], items: Iterable[T], threads: int, wait: bool = True
+) -> Iterator[R]:
+    """Without `wait`, an error or Ctrl-C leaves the calls under way to end by themselves."""
+    pool = ThreadPoolExecutor(threads)
+    try:
         flying: deque[Future[R]] = deque()
         for item in items:
             flying.append(pool.submit(function, item))
             if len(flying) > 2 * threads:
                 yield flying.popleft().result()
         yield from (future.result() for future in flying)
+    finally:
+        pool.shutdown(wait, cancel_futures=not wait)
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:

@@ -1,12 +1,14 @@
 """What `enhancer.load` returns, and the two enhancers that need no network."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from catalogs.audio.samples import HIGHEST_RATE, LARGEST_SAMPLE, LOWEST_RATE, join
 from configs.errors import SpeechwashError
+from configs.user_code import UserFunction
 from enhancer.inference.chunking import join_chunks, overlapping_chunks
 
 
@@ -16,6 +18,12 @@ class UnusableAudio(SpeechwashError, ValueError):
 
 class ModelError(SpeechwashError):
     """A model cannot be loaded, or cannot do what was asked of it."""
+
+
+class FunctionFailed(ModelError):
+    """The user's model raised an error, or returned no waveform."""
+
+    index = 0  # Of the clip, among those given to `enhance_many`.
 
 
 def checked_rate(sample_rate: int) -> int:
@@ -74,26 +82,40 @@ class FunctionEnhancer(Enhancer):
 
     CHUNK_SECONDS = 600
 
-    def __init__(self, name: str, digest: str, function: Callable[[np.ndarray, int], Any]) -> None:
-        super().__init__(name, digest)
-        self.function = function
+    def __init__(self, code: UserFunction) -> None:
+        # The module's text stands in for weights, so that editing it counts as a change of model.
+        super().__init__(code.name, hashlib.sha256(code.name.encode() + code.text).hexdigest())
+        self._code, self.function = code, code.load()
+
+    def enhance_many(self, clips: Sequence[tuple[np.ndarray, int]]) -> list[np.ndarray]:
+        results: list[np.ndarray] = []
+        try:
+            for clip in clips:
+                results.append(self.enhance(*clip))
+        except FunctionFailed as error:
+            error.index = len(results)
+            raise
+        return results
 
     def _restore(self, blocks: Iterator[np.ndarray], sample_rate: int) -> Iterator[np.ndarray]:
         chunks = overlapping_chunks(blocks, self.CHUNK_SECONDS * sample_rate, sample_rate)
         return join_chunks((self._call(chunk, sample_rate) for chunk in chunks), sample_rate)
 
     def _call(self, chunk: np.ndarray, sample_rate: int) -> np.ndarray:
-        # A copy, since a function that works in place would spoil the guard's original.
-        returned = self.function(chunk.copy(), sample_rate)
+        try:
+            # A copy, since a function that works in place would spoil the guard's original.
+            returned = self.function(chunk.copy(), sample_rate)
+        except (Exception, SystemExit) as error:
+            raise FunctionFailed(f"{self.name} raised {self._code.explain(error)}") from error
         try:
             result = np.asarray(returned, dtype=np.float32)
         except (TypeError, ValueError, RuntimeError):  # The last, for a tensor with a gradient.
-            raise ModelError(
+            raise FunctionFailed(
                 f"{self.name} returned a {type(returned).__name__}. It must return the waveform "
                 "alone, as a NumPy array."
             ) from None
         if result.shape != chunk.shape:
-            raise ModelError(
+            raise FunctionFailed(
                 f"{self.name} returned shape {list(result.shape)} for {list(chunk.shape)}. "
                 "It must keep the length."
             )

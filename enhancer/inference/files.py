@@ -17,7 +17,7 @@ from catalogs.clip import Seconds
 from catalogs.sources.mirror import MARK, FilePair
 from configs.enhancing import EnhanceSettings
 from configs.process.threads import read_ahead
-from enhancer.inference.base import Enhancer
+from enhancer.inference.base import Enhancer, FunctionFailed, ModelError
 from enhancer.inference.loading import load
 
 T = TypeVar("T")
@@ -83,7 +83,10 @@ def enhance_files(
         for batch in read_ahead(_batches(_read(pair, settings.sample_rate) for pair in pairs)):
             results += [item for item in batch if isinstance(item, FileResult)]
             short = [item for item in batch if isinstance(item, _ShortFile)]
-            enhanced = model.enhance_many([(file.waveform, file.rate) for file in short])
+            try:
+                enhanced = model.enhance_many([(file.waveform, file.rate) for file in short])
+            except FunctionFailed as error:
+                raise ModelError(f"On {short[error.index].pair.source}, {error}") from error
             results += [write.result() for write in writes]
             writes = [
                 writer.submit(*job) for job in zip((f.write for f in short), enhanced, strict=True)
@@ -140,6 +143,8 @@ def _stream(
         seconds = enhance_file(
             model, pair.source, pair.target, sample_rate, lambda share: advance(share * pair.size)
         )
+    except FunctionFailed as error:
+        raise ModelError(f"On {pair.source}, {error}") from error
     except _FILE_FAULTS as error:
         return _failure(pair, error)
     return FileResult(pair, seconds)

@@ -1,14 +1,11 @@
 """From a `--model` value to an enhancer."""
 
 import difflib
-import hashlib
-import importlib
-import inspect
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
+from configs.user_code import UserFunction
 from enhancer.inference.base import Enhancer, FunctionEnhancer, ModelError
 
 SHIPPED_MODELS = ("compact", "realtime")
@@ -30,7 +27,7 @@ def load(
     if name == "none":
         return Enhancer(name, "none")
     if name.startswith("py:"):
-        return _load_function(name)
+        return FunctionEnhancer(UserFunction.find(name))
 
     from enhancer.inference.devices import resolve_device
     from enhancer.inference.offline import OfflineEnhancer
@@ -88,25 +85,3 @@ def find_weights(name: str) -> Path:
     nearest = difflib.get_close_matches(name, names, n=1)
     hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Named models: {', '.join(names)}."
     raise ModelError(f"There is no model or file '{path}'. {hint}")
-
-
-def _load_function(name: str) -> Enhancer:
-    parts = name.split(":")
-    if len(parts) != 3 or not all(parts):
-        raise ModelError(f"Write '{name}' as py:MODULE:FUNCTION.")
-    if re.search(r"^\.|[/\\]|\.py$", parts[1]):
-        raise ModelError(f"In '{name}', name the module as for import, without its folder or .py.")
-    # Last on the path, so that the user's own flows/ or configs/ cannot shadow ours.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        module = importlib.import_module(parts[1])
-    except ImportError as error:
-        raise ModelError(f"Cannot import {parts[1]} for {name}: {error}.") from error
-    function = getattr(module, parts[2], None)
-    if not callable(function):
-        raise ModelError(f"{parts[1]} has no function '{parts[2]}'.")
-    # The module's text stands in for weights, so that editing it counts as a change of model.
-    source = inspect.getsourcefile(module) if getattr(module, "__file__", None) else None
-    text = Path(source).read_bytes() if source else b""
-    return FunctionEnhancer(name, hashlib.sha256(name.encode() + text).hexdigest(), function)

@@ -1,10 +1,9 @@
-"""What a worker is told about a run, and the models that it keeps between shards."""
+"""What a worker is told about a run, and how it comes by its models."""
 
 import functools
 import importlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,14 +11,12 @@ import enhancer
 from catalogs.clip import Clip
 from catalogs.store.schema import ColumnTypes
 from configs.cleaning import CleanSettings
-from configs.guard import GuardSettings
-from configs.judges import DEFAULT_SPEAKER_MODEL
+from configs.user_code import UserFunction
 from enhancer.inference.base import ModelError
-from enhancer.inference.loading import SHIPPED_MODELS, fetch_weights, find_weights
-from enhancer.judges.pretrained import ModelUnavailable
-
-if TYPE_CHECKING:
-    from enhancer.judges.speakers.encoder import SpeakerEncoder
+from enhancer.inference.loading import SHIPPED_MODELS
+from flows.cleaning.models import ENHANCER, RECOGNISER, SPEAKER_ENCODER, uses_recogniser
+from flows.cleaning.sequence import steps_for
+from flows.cleaning.step import Models, Step
 
 
 @dataclass(frozen=True)
@@ -32,63 +29,29 @@ class Job:
     recipe: str
     lease: str
     columns: ColumnTypes
+    functions: tuple[UserFunction, ...] = ()  # The user's steps.
+    first_model: str = ""  # Of the rows that were stored before there was a `model` column.
 
-
-class Models:
-    def __init__(self, settings: CleanSettings) -> None:
-        from enhancer.inference.devices import resolve_device
-        from enhancer.weights.checkpoint import file_digest
-        from flows.cleaning.guard.guard import Guard
-
-        self._settings = settings
-        self.enhancer = enhancer.load(
-            settings.model,
-            settings.device,
-            settings.exit_layer,
-            settings.look_ahead,
-            settings.precision,
-        )
-        # Of the file alone, which a coordinator can check without the GPU that a precision needs.
-        rounded = getattr(self.enhancer, "precision", "float32") != "float32"
-        self.weights = (
-            file_digest(find_weights(settings.model)) if rounded else self.enhancer.digest
-        )
-        self.on_gpu = resolve_device(settings.device).type == "cuda"
-        every_clip = settings.filters.min_dnsmos is not None
-        self.guard = Guard(guard_settings(settings), settings.device, dnsmos_on_all=every_clip)
-
-    @functools.cached_property
-    def speaker_encoder(self) -> "SpeakerEncoder":
-        from enhancer.judges.speakers.encoder import load_speaker_encoder
-
-        name = self._settings.guard.speaker_model or DEFAULT_SPEAKER_MODEL
-        return load_speaker_encoder(name, self._settings.device)
-
-
-def guard_settings(settings: CleanSettings) -> GuardSettings:
-    """Without a model there is nothing to guard against, and so nothing to download."""
-    return settings.guard.model_copy(update={"mode": "off"} if settings.model == "none" else {})
-
-
-def needs_transcripts(settings: CleanSettings) -> bool:
-    return settings.transcribe or settings.filters.max_mismatch is not None
+    def steps(self) -> list[Step]:
+        return steps_for(self.settings, self.functions)
 
 
 @functools.lru_cache(maxsize=1)
-def _load(settings_json: str) -> Models:
+def _models(settings_json: str) -> Models:
     return Models(CleanSettings.model_validate_json(settings_json))
 
 
-def load_models(settings: CleanSettings) -> Models:
-    return _load(settings.model_dump_json(exclude={"source", "executor", "publish"}))
+def _models_of(settings: CleanSettings) -> Models:
+    of_one_run = {"source", "executor", "publish", "steps", "prune_steps"}
+    return _models(settings.model_dump_json(exclude=of_one_run))
 
 
 def models_for(job: Job) -> Models:
     """A cluster's worker outlives a run, and may hold weights that have since been replaced."""
-    if load_models(job.settings).weights != job.weights:
-        _load.cache_clear()
-    models = load_models(job.settings)
-    if models.weights != job.weights:
+    if _models_of(job.settings)[ENHANCER].digest != job.weights:
+        _models.cache_clear()
+    models = _models_of(job.settings)
+    if models[ENHANCER].digest != job.weights:
         raise ModelError(
             f"A worker found other weights for '{job.settings.model}' than the run began with. "
             "Give every machine the same speechwash and the same model."
@@ -103,16 +66,21 @@ class ModelFacts:
     speaker_threshold: float | None
 
 
-def check_models(settings: CleanSettings) -> ModelFacts:
+def check_models(settings: CleanSettings, functions: tuple[UserFunction, ...] = ()) -> ModelFacts:
     """Load what the run needs, so that a missing piece stops it at the start."""
-    models = load_models(settings)
-    threshold = models.speaker_encoder.threshold if settings.speakers.cluster else None
-    return ModelFacts(models.enhancer.name, models.weights, threshold)
+    for function in functions:
+        function.load()
+    models = _models_of(settings)
+    for step in steps_for(settings):
+        for model in step.models:
+            models[model]
+    threshold = models[SPEAKER_ENCODER].threshold if settings.speakers.cluster else None
+    return ModelFacts(models[ENHANCER].model.name, models[ENHANCER].digest, threshold)
 
 
 def load_what_is_at_hand(settings: CleanSettings) -> None:
     """A head start that downloads nothing: downloads are the coordinator's to announce."""
-    for module in ("shard", "clips"):
+    for module in ("shard", "guard.guard"):
         importlib.import_module(f"{__package__}.{module}")
     if uses_recogniser(settings):
         importlib.import_module("transformers.models.whisper.modeling_whisper")
@@ -122,28 +90,12 @@ def load_what_is_at_hand(settings: CleanSettings) -> None:
 
 def fetch_models(settings: CleanSettings) -> None:
     """Download in the coordinator, which has the terminal and perhaps the only internet."""
-    fetch_weights(settings.model)
-    if needs_transcripts(settings):
-        _fetch_recogniser(settings)
-    elif uses_recogniser(settings):
-        try:
-            _fetch_recogniser(settings)
-        except ModelUnavailable as error:
-            raise ModelUnavailable(f"{error}\nTo clean without it, use --guard signal.") from error
+    for model in dict.fromkeys(model for step in steps_for(settings) for model in step.models):
+        model.fetch(settings)
 
 
 def fetch_aligner(settings: CleanSettings, recordings: Iterable[Clip]) -> None:
     """Whether any recording needs listening to is known only once the source is listed."""
     timed_too = bool(settings.segment.check_captions)
     if any(timed_too if clip.captions else clip.text for clip in recordings):
-        _fetch_recogniser(settings)
-
-
-def uses_recogniser(settings: CleanSettings) -> bool:
-    return guard_settings(settings).mode == "full" or needs_transcripts(settings)
-
-
-def _fetch_recogniser(settings: CleanSettings) -> None:
-    from enhancer.judges.asr.recogniser import fetch_recogniser
-
-    fetch_recogniser(settings.guard.recogniser)
+        RECOGNISER.fetch(settings)

@@ -1,61 +1,105 @@
 """Offering a source's clips to the planner, with long recordings set aside to be cut."""
 
 import contextlib
-import os
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 
+from catalogs.audio.decode import UnreadableAudio, measure_duration
 from catalogs.audio.isolated import IsolatedDecoder
 from catalogs.audio.storage import is_url
-from catalogs.clip import Clip, Seconds
+from catalogs.clip import LONGEST_CLIP, AudioRef, Clip, Seconds
 from catalogs.sources.ids import suffixed_id
 from catalogs.store import ledger
 from catalogs.store.folder import OutputFolder
 from catalogs.store.ledger import Entry
 from catalogs.store.planner import Planner
 from catalogs.store.run import CACHE
+from configs.process.threads import in_threads
 from configs.shaping import SegmentSettings
 from flows.cleaning.segmentation.segmenter import needs_cutting
 
-TYPICAL: Seconds = 10.0
+PROBED_AT_ONCE = 256
 _LEAST: Seconds = 0.1  # Even a clip that is dropped at once is some work.
-_PROBED_FIRST = 500
-_ONE_IN = 100
-_SURELY_A_CLIP: Seconds = 30.0
+
+# Has a worker call `probe_lengths`.
+Probe = Callable[[Sequence[AudioRef]], list[Seconds]]
 
 
 def cuts_path(recipe: str, fingerprint: str) -> str:
     return f"{CACHE}/{recipe}/cuts/{fingerprint}.jsonl.gz"
 
 
-def long_note_path(recipe: str, clip: Clip) -> str:
-    """A worker leaves this file for a clip that turned out to be a long recording."""
-    return f"{CACHE}/{recipe}/long/{ledger.digest_of([clip.id, clip.source])}"
+def probe_lengths(refs: Sequence[AudioRef], isolated: bool = False) -> list[Seconds]:
+    """0 for audio that cannot be read: the shard will find out why.
+
+    `isolated` first tries each file in another process, after one has crashed this worker.
+    """
+    with contextlib.closing(IsolatedDecoder()) as decoder:
+        return [0.0 if isolated and decoder.crashes_on(ref) else _length(ref) for ref in refs]
+
+
+def _length(ref: AudioRef) -> Seconds:
+    try:
+        seconds = measure_duration(ref, LONGEST_CLIP)
+    except UnreadableAudio:
+        return 0.0
+    return LONGEST_CLIP if seconds is None else seconds  # The segmenter counts its samples.
 
 
 def offer_clips(
-    planner: Planner, clips: Iterable[Clip], recipe: str, cutting: SegmentSettings
+    planner: Planner,
+    clips: Iterable[Clip],
+    recipe: str,
+    cutting: SegmentSettings,
+    probe: Probe,
+    workers: int = 1,
 ) -> list[Entry]:
     """Returns the long recordings, whose pieces are for `offer_pieces` once they are cut."""
-    notes, recordings = planner.folder.sizes(f"{CACHE}/{recipe}/long"), []
-    with contextlib.closing(IsolatedDecoder()) as decoder:
-        lengths = _Lengths(decoder)
-        for clip in clips:
-            if planner.is_piece(clip.id):
-                clip = replace(clip, id=suffixed_id(clip))
-            fingerprint = ledger.clip_fingerprint(clip, recipe)
-            found_long = bool(notes) and not clip.problem and long_note_path(recipe, clip) in notes
-            handed_back = found_long and not planner.was_cut(clip.id)
-            if not handed_back and planner.is_settled(Entry(clip, fingerprint)):
-                continue
-            entry = Entry(clip, fingerprint, max(_LEAST, lengths.estimate(clip)))
-            if found_long or needs_cutting(clip, entry.seconds, cutting):
-                planner.supersede(clip.id)
+    cut, recordings = planner.folder.sizes(f"{CACHE}/{recipe}/cuts"), []
+
+    def is_cut(entry: Entry) -> bool:
+        return bool(cut) and cuts_path(recipe, entry.fingerprint) in cut
+
+    def with_lengths(batch: list[Entry]) -> list[Entry]:
+        unsure = [entry.clip for entry in batch if _needs_probing(entry.clip) and not is_cut(entry)]
+        lengths = probe([clip.audio for clip in unsure]) if unsure else []
+        probed = {clip.id: seconds for clip, seconds in zip(unsure, lengths, strict=True)}
+        return [
+            Entry(e.clip, e.fingerprint, max(_LEAST, _stated(e.clip), probed.get(e.clip.id, 0)))
+            for e in batch
+        ]
+
+    unsettled = _unsettled(planner, clips, recipe)
+    batches = iter(lambda: list(islice(unsettled, PROBED_AT_ONCE)), [])
+    for batch in in_threads(with_lengths, batches, workers, wait=False):  # A queue may take hours.
+        for entry in batch:
+            if is_cut(entry) or needs_cutting(entry.clip, entry.seconds, cutting):
+                planner.supersede(entry.clip.id)
                 recordings.append(entry)
             else:
                 planner.add(entry)
     return recordings
+
+
+def _unsettled(planner: Planner, clips: Iterable[Clip], recipe: str) -> Iterator[Entry]:
+    for clip in clips:
+        if planner.is_piece(clip.id):
+            clip = replace(clip, id=suffixed_id(clip))
+        entry = Entry(clip, ledger.clip_fingerprint(clip, recipe))
+        if not planner.is_settled(entry):
+            yield entry
+
+
+def _stated(clip: Clip) -> Seconds:
+    return 0.0 if clip.problem else clip.audio.duration or clip.stated_duration or 0.0
+
+
+def _needs_probing(clip: Clip) -> bool:
+    """A manifest may be wrong. It is believed only where checking means a second download."""
+    audio = clip.audio
+    is_fetched_whole = audio.path.startswith("hf://") or (audio.member and is_url(audio.path))
+    return not (clip.problem or audio.duration or (is_fetched_whole and clip.stated_duration))
 
 
 def uncut(folder: OutputFolder, recordings: Iterable[Entry], recipe: str) -> list[Entry]:
@@ -76,44 +120,3 @@ def offer_pieces(planner: Planner, folder: OutputFolder, recording: Entry, recip
         entry = Entry(piece, ledger.clip_fingerprint(piece, recipe), seconds, whole.id)
         if not planner.is_settled(entry):
             planner.add(entry)
-
-
-@dataclass
-class _Probed:
-    files: int = 0
-    size: int = 0
-    seconds: Seconds = 0.0
-
-
-class _Lengths:
-    """Opening a million files takes minutes, so most lengths are guessed from the file's size."""
-
-    def __init__(self, decoder: IsolatedDecoder) -> None:
-        self._decoder = decoder
-        self._by_suffix: dict[str, _Probed] = defaultdict(_Probed)
-
-    def estimate(self, clip: Clip) -> Seconds:
-        audio = clip.audio
-        if clip.problem:
-            return 0.0
-        if stated := audio.duration or clip.stated_duration:
-            return stated
-        if is_url(audio.path):
-            return TYPICAL
-        try:
-            # Inside an archive a clip has no size at hand, and is taken to be like the others.
-            size = 1 if audio.member else os.stat(audio.path).st_size  # noqa: PTH116
-        except (OSError, ValueError):
-            return 0.0  # The worker will find out why.
-        probed = self._by_suffix[audio.path[-4:].lower()]
-        probed.files += 1
-        sampled = probed.files <= _PROBED_FIRST or not (audio.member or probed.files % _ONE_IN)
-        if probed.size and not sampled:
-            guess = size * probed.seconds / probed.size
-            if guess < _SURELY_A_CLIP:
-                return guess
-        seconds = self._decoder.stated_duration(audio)
-        if not seconds:
-            return TYPICAL if seconds is None else 0.0
-        probed.size, probed.seconds = probed.size + size, probed.seconds + seconds
-        return seconds

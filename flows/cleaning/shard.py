@@ -3,81 +3,78 @@
 import heapq
 import math
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from operator import itemgetter
 
 from catalogs.audio.decode import UnreadableAudio
 from catalogs.clip import Clip
 from catalogs.store import examples, ledger, rewriting, schema
 from catalogs.store.folder import OutputFolder, in_parallel
 from catalogs.store.lock import check_lease
+from catalogs.store.rewriting import ClipWriter, StoredClip
 from catalogs.store.run import PROGRESS
-from catalogs.store.shards import Marker, ShardWriter, read_marker
+from catalogs.store.shards import Marker, read_marker
 from flows.cleaning import voices
 from flows.cleaning.crashes import screened
-from flows.cleaning.job import Job, models_for, uses_recogniser
-from flows.cleaning.plan import cuts_path, long_note_path
+from flows.cleaning.job import Job, models_for
+from flows.cleaning.models import RECOGNISER, SPEAKER_ENCODER, uses_recogniser
+from flows.cleaning.plan import cuts_path
+from flows.cleaning.running import ShardSteps
 from flows.cleaning.segmentation.segmenter import Segmenter
 
 REPORT_SECONDS = 5.0
 
 
 def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
-    """Clean the clips that the ledger gives this shard, and commit it.
+    """Take the clips that the ledger gives this shard through the steps, and commit it.
 
-    Rows of clips that have not changed since the shard was last committed are copied. A clip
-    that turns out to be a long recording is left out, and noted for the next plan, which alone can
-    give its pieces ids that no other clip has.
+    A clip that is stored already, and has not changed, gets only the measurements that it lacks.
     """
-    from flows.cleaning.clips import ClipCleaner, added_columns
-
-    folder, models = OutputFolder(job.output), models_for(job)
-    started = time.monotonic()
+    folder, started = OutputFolder(job.output), time.monotonic()
     entries = ledger.read_entries(folder, ledger.shard_path(shard))
-    planned = [entry.fingerprint for entry in entries]
+    planned = {entry.clip.id: entry.fingerprint for entry in entries}
     old = read_marker(folder, shard)
-    surviving = rewriting.surviving_rows(folder, old, set(planned)) if old else {}
-    due = {index: entries[index].clip for index, key in enumerate(planned) if key not in surviving}
-    # What is there now, not what was planned: a file that is away just now is tried again later.
-    fingerprints = dict(enumerate(planned))
-    fingerprints |= {index: ledger.clip_fingerprint(due[index], job.recipe) for index in due}
-    uncut = {index for index in due if entries[index].recording is None}
+    stored = rewriting.surviving_clips(folder, old, planned, job.first_model) if old else {}
+    new = [entry.clip for entry in entries if entry.clip.id not in stored]
+    has_unnamed = job.settings.speakers.cluster and bool(new or (old and voices.are_waiting(old)))
+    steps = ShardSteps(job, old.measured if old and stored else {}, has_unnamed)
 
-    columns = schema.widen([job.columns, added_columns(job.settings)])
-    writer = ShardWriter(folder, shard, "", columns)
-    examples_per_kind = math.ceil(2 * examples.PER_KIND / shards_in_all)
-    cleaner = ClipCleaner(job.settings, models, examples_per_kind, uncut)
-    copied = [(index, row) for index, key in enumerate(planned) for row in surviving.get(key, ())]
-    origins = {}
-    with screened(folder, f"shard-{shard}", list(due.values())) as clips:
-        cleaned = cleaner.clean(zip(due, clips, strict=True))
-        for index, row in heapq.merge(copied, cleaned, key=itemgetter(0)):
-            writer.add(row)
-            origins[row.id] = fingerprints[index]
-    for index in cleaner.found_long:
-        folder.write(long_note_path(job.recipe, due[index]), b"")
-        del fingerprints[index]
-    writer.marker.fingerprint = ledger.digest_of(fingerprints.values())
-    writer.marker.notes["found_long"] = len(cleaner.found_long)
+    writer = ClipWriter(folder, shard, steps.columns)
+    shortlist = examples.Shortlist(math.ceil(2 * examples.PER_KIND / shards_in_all))
+    embeddings = voices.stored(folder, old) if old else {}
+    embeddings = {id_: voice for id_, voice in embeddings.items() if id_ in stored}
 
-    ranked, embeddings = cleaner.examples.ranked(), cleaner.voices
-    if old and copied:
-        ids = {row.id for _, row in copied}
-        ranked += _of_clips(examples.stored_examples(folder, old), ids)
-        embeddings |= {id_: v for id_, v in voices.stored(folder, old).items() if id_ in ids}
+    def cleaned(clips: Sequence[Clip]) -> Iterator[StoredClip]:
+        for clip, result in steps.clean(clips):
+            if clip.voice is not None:
+                embeddings[clip.id] = clip.voice
+            if isinstance(result.row, schema.Kept) and job.settings.model != "none":
+                shortlist.offer(result.row, clip.original, clip.enhanced, clip.original_rate)
+            yield result
+
+    places, kept = {id_: place for place, id_ in enumerate(planned)}, set()
+    with screened(folder, f"shard-{shard}", new) as clips:
+        updated = steps.update(
+            [(e.clip, stored[e.clip.id]) for e in entries if e.clip.id in stored]
+        )
+        for result in heapq.merge(updated, cleaned(clips), key=lambda one: places[one.row.id]):
+            writer.add_clip(result)
+            if isinstance(result.row, schema.Kept):
+                kept.add(result.row.id)
+
+    ranked = shortlist.ranked()
+    if old and stored:
+        earlier = examples.stored_examples(folder, old)
+        ranked += [entry for entry in earlier if entry[2].id in kept and entry[2].id in stored]
     check_lease(folder, job.lease)
     examples.store_examples(writer, ranked)
     voices.store(writer, embeddings)
-    rewriting.store_origins(writer, origins)
-    writer.marker.notes["seconds"] = time.monotonic() - started
+    writer.marker.measured = steps.measured()
+    spent = old.notes["seconds"] if old and stored else 0.0
+    writer.marker.notes["seconds"] = spent + time.monotonic() - started
     marker = writer.commit()
     rewriting.remove_replaced(folder, old.files if old else [], marker)
     return marker
-
-
-def _of_clips(ranked: list[examples.Ranked], ids: Collection[str]) -> list[examples.Ranked]:
-    return [entry for entry in ranked if entry[2].id in ids]
 
 
 def cut_recording(job: Job, recording: Clip, fingerprint: str) -> None:
@@ -106,9 +103,9 @@ def _pieces(recording: Clip, job: Job, on_progress: Callable[[float], None]) -> 
     settings, models = job.settings, models_for(job)
     segmenter = Segmenter(
         settings.segment,
-        lambda: models.guard.recogniser,
+        lambda: models[RECOGNISER],
         uses_recogniser(settings),
-        speaker_encoder=models.speaker_encoder if settings.speakers.cluster else None,
+        speaker_encoder=models[SPEAKER_ENCODER] if settings.speakers.cluster else None,
     )
     try:
         return list(segmenter.cut(recording, on_progress))

@@ -13,26 +13,32 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
 from catalogs.audio.storage import is_url, without_secrets
-from catalogs.clip import Clip
+from catalogs.clip import AudioRef, Clip, Seconds
 from catalogs.sources.recognise import open_source
 from catalogs.sources.source import Source
 from catalogs.store import ledger, rewriting, schema
 from catalogs.store.folder import OutputFolder
 from catalogs.store.lock import check_lease, lease
 from catalogs.store.planner import MIN_SECONDS, Changes, Planner
+from catalogs.store.recipe import Choices
 from catalogs.store.run import ATTEMPTS, REPORT, CleaningRun, check_destination
 from catalogs.store.shards import Marker
 from catalogs.store.statistics import telling_scores
 from configs.cleaning import CleanSettings
 from configs.errors import SpeechwashError
+from configs.user_code import UserFunction
+from enhancer.inference.loading import SHIPPED_MODELS
 from flows.cleaning import shard, voices
-from flows.cleaning.job import Job, ModelFacts, fetch_aligner, needs_transcripts
-from flows.cleaning.plan import offer_clips, offer_pieces, uncut
+from flows.cleaning.job import Job, ModelFacts, fetch_aligner
+from flows.cleaning.models import needs_transcripts
+from flows.cleaning.plan import offer_clips, offer_pieces, probe_lengths, uncut
+from flows.cleaning.sequence import our_columns
+from flows.cleaning.versions import outdated_clips, shards_behind, user_columns
 from flows.pipelines.clean_summary import Summary
 from flows.report.build import write_report
 from flows.runtime.executors import open_workers, ready_models
 from flows.runtime.parameters import hiding_secrets
-from flows.runtime.progress import progress_bar, tell_terminal
+from flows.runtime.progress import Bar, progress_bar, tell_terminal
 from flows.runtime.spreading import spread
 from flows.runtime.workers import Workers, WorkFailed
 
@@ -67,6 +73,7 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
     """Clean the corpus at `source` into `output`, doing only what is not there yet."""
     started, settings = time.monotonic(), settings or CleanSettings()
     folder = OutputFolder(output)
+    functions = tuple(map(UserFunction.find, settings.steps))
     with open_workers(settings) as workers:
         check_destination(folder, str(source))
         corpus = open_source(str(source), settings.source)
@@ -75,22 +82,27 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
             from catalogs.publishing.publish import check_access
 
             check_access(settings.publish, asdict(corpus.provenance))
-        model = ready_models(workers, settings)
+        model = ready_models(workers, settings, functions)
         # Workers stop before the lease is let go.
         with lease(folder) as held, contextlib.closing(workers):
             run = CleaningRun(
                 folder,
                 _about(str(source), corpus, model, settings),
-                {"weights": model.digest, **settings.shaping_the_rows()},
+                _choices(model, settings),
+                our_columns(),
                 redo=settings.redo,
                 prune=settings.prune,
             )
+            if not settings.prune_steps:
+                run.check_steps_are_listed(settings.steps)
             job = Job(folder.location, settings, model.digest, run.recipe, held, {})
-            markers, changes, shards_cleaned = _plan_and_clean(corpus, run, job, workers)
-            revised = _revise(markers, job, workers, model)
+            job = replace(job, functions=functions, first_model=run.first_model)
+            shards, changes = _plan(corpus, run, job, workers)
+            job = replace(job, columns=run.source_columns)
+            markers, shards_cleaned, shards_updated = _clean(shards, run, job, workers, model)
             workers.close()
             check_lease(folder, held)
-            cleaned = run.finish(revised)
+            cleaned = run.finish(markers, user_columns(job, markers))
             shown = without_secrets(folder.location)
             if not folder.exists(REPORT):
                 write_report(cleaned)
@@ -105,6 +117,8 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
                 cleaned.run["tally"],
                 telling_scores(cleaned.run),
                 f"{shown}/{REPORT}",
+                shards_updated,
+                outdated_clips(job, markers),
             )
             create_markdown_artifact(summary.markdown(), key="speechwash-clean")
             if not summary.kept:
@@ -128,7 +142,8 @@ def _about(spec: str, corpus: Source, model: ModelFacts, settings: CleanSettings
         is_on_hub = spec.startswith("hf:") or not is_url(spec)
         place = spec.partition("@")[0] if is_on_hub else without_secrets(spec)
     of_one_run: Any = dict.fromkeys(("executor", "publish", "prune", "redo", "device"), True)
-    shown = settings.model_dump(mode="json", exclude=of_one_run | {"source": {"limit"}})
+    of_one_run |= {"prune_steps": True, "source": {"limit"}}
+    shown = settings.model_dump(mode="json", exclude=of_one_run)
     if root := settings.source.audio_root:
         shown["source"]["audio_root"] = without_secrets(root)
     return {
@@ -142,29 +157,24 @@ def _about(spec: str, corpus: Source, model: ModelFacts, settings: CleanSettings
     }
 
 
-def _plan_and_clean(
-    corpus: Source, run: CleaningRun, job: Job, workers: Workers
-) -> tuple[list[Marker], Changes, int]:
-    """Every shard's marker, what the source had changed, and how many shards were cleaned."""
-    shards, changes = _plan(corpus, run, job, workers)
-    count = 0
-    while True:
-        markers = run.finished_shards(shards)
-        pending = [one for one in shards if one.name not in markers]
-        fresh = _clean(pending, replace(job, columns=run.columns), workers, len(shards))
-        markers, count = markers | fresh, count + len(fresh)
-        if not any(marker.notes["found_long"] for marker in fresh.values()):
-            return [markers[one.name] for one in shards], changes, count
-        shards, _ = _plan(corpus, run, job, workers)  # It cuts the recordings that workers found.
+def _choices(model: ModelFacts, settings: CleanSettings) -> Choices:
+    values, defaults = settings.shaping_the_rows(), CleanSettings().shaping_the_rows()
+    given = [name for name in values if values[name] != defaults[name]]
+    return Choices(values, given, model.name, model.digest, settings.model in SHIPPED_MODELS)
 
 
 def _plan(
     corpus: Source, run: CleaningRun, job: Job, workers: Workers
 ) -> tuple[list[ledger.Shard], Changes]:
     folder, settings = OutputFolder(job.output), job.settings
+
     with Planner(folder, settings.prune) as planner:
-        listing = _counted(corpus.clips(planner.source_of))
-        recordings = offer_clips(planner, listing, job.recipe, settings.segment)
+        with progress_bar("Listing clips") as bar:
+            listing = _counted(corpus.clips(planner.source_of), bar)
+            probe = functools.partial(_probe, workers, bar)
+            recordings = offer_clips(
+                planner, listing, job.recipe, settings.segment, probe, workers.count
+            )
         waiting = uncut(folder, recordings, job.recipe)
         fetch_aligner(settings, [recording.clip for recording in waiting])
         _each(cut_recording, "Cutting", waiting, lambda entry: (entry,), job, workers)
@@ -177,21 +187,43 @@ def _plan(
         return planner.settle(workers.count, least), changes
 
 
-def _counted(clips: Iterable[Clip]) -> Iterator[Clip]:
-    with progress_bar("Listing clips") as bar:
-        for count, clip in enumerate(clips, 1):
-            if not count % 1000:
-                bar.update(label=f"Listing clips: {count:,}")
-            yield clip
+def _counted(clips: Iterable[Clip], bar: Bar) -> Iterator[Clip]:
+    for count, clip in enumerate(clips, 1):
+        if not count % 1000:
+            bar.update(label=f"Listing clips: {count:,}")
+        yield clip
+
+
+def _probe(workers: Workers, bar: Bar, refs: Sequence[AudioRef]) -> list[Seconds]:
+    if workers.are_absent:
+        bar.update(label="Waiting for workers")
+    try:
+        return workers.run(probe_lengths, refs)
+    except WorkFailed:  # One of the files may have crashed the worker.
+        return workers.run(probe_lengths, refs, True)
 
 
 def _clean(
-    pending: Sequence[ledger.Shard], job: Job, workers: Workers, shards_in_all: int
-) -> dict[str, Marker]:
-    markers = _each(
-        clean_shard, "Cleaning", pending, lambda one: (one.name, shards_in_all), job, workers
-    )
-    return {marker.shard: marker for marker in markers}
+    shards: Sequence[ledger.Shard], run: CleaningRun, job: Job, workers: Workers, model: ModelFacts
+) -> tuple[list[Marker], int, int]:
+    """Every shard's marker, how many shards were cleaned, and how many only brought up to date."""
+    markers = run.finished_shards(shards)
+    unfinished = {one.name for one in shards if one.name not in markers}
+    updated: set[str] = set()
+    # The user's steps wait for the names of speakers, which take a first pass over every shard.
+    for _ in range(2 if job.functions and job.settings.speakers.cluster else 1):
+        behind = shards_behind(job, markers.values())
+        if pending := [one for one in shards if one.name not in markers or one.name in behind]:
+            run.mark_unfinished()
+        fresh = _each(
+            clean_shard, "Cleaning", pending, lambda one: (one.name, len(shards)), job, workers
+        )
+        markers |= {marker.shard: marker for marker in fresh}
+        in_order = [markers[one.name] for one in shards]
+        user_columns(job, in_order)  # It refuses a clash, before rows are written with one.
+        markers = {marker.shard: marker for marker in _revise(in_order, job, workers, model)}
+        updated |= behind - unfinished
+    return list(markers.values()), len(unfinished), len(updated)
 
 
 def _revise(markers: list[Marker], job: Job, workers: Workers, model: ModelFacts) -> list[Marker]:

@@ -23,6 +23,8 @@ class Summary:
     tally: list[dict[str, Any]]  # This and `scores` are of the whole output, as in run.json.
     scores: dict[str, Any]
     report: str
+    shards_updated: int = 0  # Their rows were kept, and given what they lacked.
+    outdated: int = 0  # Clips that earlier weights or steps made.
     published: object = None
 
     @property
@@ -41,6 +43,7 @@ class Summary:
             ("Original", f"{counted(total.original.clips)}{self.reasons('original')}"),
             ("Dropped", f"{counted(total.dropped.clips)}{self.reasons('dropped')}"),
             *((score_title(name), _change(score)) for name, score in self.scores.items()),
+            *([("Outdated", self._outdated())] if self.outdated else []),
             ("Dataset", self.output),
             ("Report", self.report),
             *([("Hub", str(self.published))] if self.published else []),
@@ -59,6 +62,12 @@ class Summary:
         more = ", and others" if len(found) > _REASONS else ""
         return f": {', '.join(found[:_REASONS])}{more}" if found else ""
 
+    def _outdated(self) -> str:
+        return (
+            f"{counted(self.outdated)}, made by earlier weights or steps; "
+            "--redo brings them up to date"
+        )
+
     def _this_run(self) -> str:
         changes = self.changes
         absent = "removed" if self.pruned else "not in the source now but kept (--prune removes)"
@@ -70,6 +79,8 @@ class Summary:
         }
         clips = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
         work = f"{counted(self.shards_cleaned, 'shard')} cleaned"
+        if self.shards_updated:
+            work += f" and {self.shards_updated:,} updated without enhancing"
         return f"clips: {clips}; {work} in {spell_time(self.seconds)}"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from configs.cleaning import CleanSettings
 from configs.process.limits import usable_cores
+from configs.user_code import UserFunction
 from flows.cleaning.job import ModelFacts, check_models, fetch_models, load_what_is_at_hand
 from flows.runtime.machine import WorkerResources, allocate_workers
 from flows.runtime.progress import progress_bar
@@ -42,17 +43,19 @@ def starting_early(settings: CleanSettings) -> Iterator[None]:
             _early.clear()
 
 
-def ready_models(workers: Workers, settings: CleanSettings) -> ModelFacts:
+def ready_models(
+    workers: Workers, settings: CleanSettings, functions: tuple[UserFunction, ...]
+) -> ModelFacts:
     """Fetch and load what the run needs, so that a missing piece stops it at the start."""
     fetch_models(settings)
     with progress_bar("Loading models"):
         workers.warm_up(_EARLY_WORKERS, check_models, settings)
         if isinstance(workers, LocalWorkers):
-            return workers.run(check_models, settings)
+            return workers.run(check_models, settings, functions)
         # A cluster's workers may be hours away in a queue, and this machine may have no GPU.
         with LocalWorkers([WorkerResources(threads=1)]) as nearby:
             on_cpu = settings.model_copy(update={"device": "cpu", "precision": "float32"})
-            return nearby.run(check_models, on_cpu)
+            return nearby.run(check_models, on_cpu, functions)
 
 
 def _is_local(settings: CleanSettings) -> bool:

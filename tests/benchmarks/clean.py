@@ -190,7 +190,7 @@ def plan(folder, options):
     from catalogs.store.folder import OutputFolder
     from catalogs.store.planner import Planner
     from configs.shaping import SegmentSettings
-    from flows.cleaning.plan import offer_clips
+    from flows.cleaning.plan import offer_clips, probe_lengths
 
     shutil.rmtree(folder := folder / "plan", ignore_errors=True)
     (folder / "audio").mkdir(parents=True)
@@ -207,7 +207,7 @@ def plan(folder, options):
         started = time.monotonic()
         with Planner(OutputFolder(folder / "out"), prune=False) as planner:
             clips = open_source(str(folder / "manifest.jsonl")).clips(planner.source_of)
-            offer_clips(planner, clips, "recipe", SegmentSettings())
+            offer_clips(planner, clips, "recipe", SegmentSettings(), probe_lengths)
             shards = planner.settle(workers=16)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
         print(

@@ -19,9 +19,8 @@ from flows.cleaning.guard.pair import ABSTAINED, SKIPPED, Finding, Pair, Scores,
 from flows.cleaning.guard.signal import Changes, measure_changes
 from flows.cleaning.guard.words import check_words
 
-__all__ = ["SCORE_NAMES", "Guard", "Pair", "Verdict"]
+__all__ = ["Guard", "Pair", "Verdict"]
 
-SCORE_NAMES = ("vqscore", "dnsmos")
 SHORTEST_SCORED = 0.1  # Seconds.
 SHORTEST_RANKED = 0.8  # On a lone word, VQScore often puts a noisy copy above the clean one.
 # With fewer seconds of speech, or less of it over the noise, an embedding is not of the speaker.

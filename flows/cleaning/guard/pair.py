@@ -8,6 +8,7 @@ import numpy as np
 # A check abstains where it cannot tell, and is skipped where an earlier one has settled the clip.
 Status = Literal["passed", "failed", "abstained", "skipped"]
 Scores = dict[str, float | None]
+SCORE_NAMES = ("vqscore", "dnsmos")
 
 
 @dataclass(frozen=True)

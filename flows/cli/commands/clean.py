@@ -55,6 +55,9 @@ def clean(
     prune: Annotated[
         bool, typer.Option("--prune", help="Remove the clips that are not in the source now.")
     ] = False,
+    prune_steps: Annotated[
+        bool, typer.Option("--prune-steps", help="Undo the steps that are not in `steps` now.")
+    ] = False,
     redo: Annotated[
         bool, typer.Option("--redo", help="Clean everything again, as changed settings need.")
     ] = False,
@@ -79,6 +82,7 @@ def clean(
         "device": device,
         "publish.repo": publish,
         "prune": prune or None,
+        "prune_steps": prune_steps or None,
         "redo": redo or None,
     }
     settings = load_settings(CleanSettings, "clean", config, overrides, flags)

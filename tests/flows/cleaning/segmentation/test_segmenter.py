@@ -9,10 +9,13 @@ import soundfile
 
 from catalogs.audio.resample import resample
 from catalogs.clip import AudioRef, Clip
+from configs.cleaning import CleanSettings
 from configs.shaping import SegmentSettings
 from enhancer.judges.asr.recogniser import Recogniser
+from flows.cleaning.models import RECOGNISER
 from flows.cleaning.segmentation.segmenter import Segmenter, needs_cutting
-from flows.cleaning.steps.transcribe import read_clips
+from flows.cleaning.step import AudioClip
+from flows.cleaning.steps.hear import Hear
 from tests.support.speech import clean_clips
 
 RATE = 16000
@@ -184,12 +187,14 @@ def test_missing_text_is_filled_in_and_never_invented(recogniser):
     noise = np.random.default_rng(0).normal(0, 0.05, 3 * RATE).astype(np.float32)
     audio = [SPEECH[1], SPEECH[5], SPEECH[6], noise, noise * 0, SPEECH[0]]
     labels = [{}, {"text": TEXTS[5]}, {"text": TEXTS[0]}, {}, {}, {"language": "tw"}]
-    clips = [Clip(str(n), AudioRef(str(n)), "", **label) for n, label in enumerate(labels)]
-    made, right, wrong, *refused = read_clips(
-        recogniser, clips, audio, [RATE] * 6, transcribe=True, compare=True
-    )
+    made, right, wrong, *refused = clips = [
+        AudioClip(str(n), AudioRef(str(n)), "", waveform=audio[n], sample_rate=RATE, **label)
+        for n, label in enumerate(labels)
+    ]
+    settings = CleanSettings(transcribe=True, filters={"max_mismatch": 0.3})
+    Hear(settings).run(clips, {RECOGNISER: recogniser})
     assert (made.text, made.heard) == (TEXTS[1], TEXTS[1])
-    assert (made.language, made.machine_made) == ("en", True)
-    assert (wrong.text, wrong.machine_made) == (TEXTS[0], False)
+    assert (made.language, made.columns["text_origin"]) == ("en", "machine")
+    assert (wrong.text, wrong.columns["text_origin"]) == (TEXTS[0], "source")
     assert right.mismatch < 0.1 < 0.5 < wrong.mismatch
     assert all(one.problem.startswith("not_transcribed") and not one.text for one in refused)

@@ -3,26 +3,36 @@
 import numpy as np
 import pytest
 
-from catalogs.clip import AudioRef, Clip
+from catalogs.clip import AudioRef
 from configs.cleaning import CleanSettings
 from configs.errors import SettingsError
 from configs.loading import load_settings
 from configs.shaping import FilterSettings, OutputSettings
 from enhancer.judges.speakers import clustering
 from enhancer.judges.speakers.clustering import Voices
-from flows.cleaning.steps.filters import drop_reason
-from flows.cleaning.steps.finishing import finish, working_rate
-from flows.cleaning.steps.speakers import embed_unnamed
+from flows.cleaning.models import SPEAKER_ENCODER
+from flows.cleaning.step import AudioClip, Models
+from flows.cleaning.steps.decode import working_rate
+from flows.cleaning.steps.embed_voice import EmbedVoice
+from flows.cleaning.steps.filter import drop_reason
+from flows.cleaning.steps.finish import finish
 from tests.support.speech import clean_clips
 
 SPEECH, RATE, _ = clean_clips()[0]
 SPEECH = SPEECH[slice(*np.flatnonzero(np.abs(SPEECH) > 0.01)[[0, -1]])]
-FACTS = {"duration": 5, "bandwidth": 7000, "text": "Hi.", "scores": {"vqscore": 0.6, "dnsmos": 3}}
+
+
+def measured(text="Hi.", mismatch=None):
+    columns = {"bandwidth": 7000, "vqscore_after": 0.6, "dnsmos_after": 3}
+    five_seconds = {"waveform": np.zeros(500), "sample_rate": 100}
+    return AudioClip(
+        "a", AudioRef(""), "", text, columns=columns, mismatch=mismatch, **five_seconds
+    )
 
 
 def test_by_default_nothing_is_changed_or_dropped():
     assert finish(SPEECH, RATE, OutputSettings())[0] is SPEECH
-    assert drop_reason(FilterSettings(), **FACTS | {"text": None}, mismatch=1.0) is None
+    assert drop_reason(FilterSettings(), measured(None, mismatch=1.0)) is None
 
 
 def test_a_higher_rate_comes_before_enhancement_and_a_lower_after():
@@ -82,12 +92,12 @@ def test_silence_passes_through_every_option(samples):
     ],
 )
 def test_each_filter_gives_its_reason(name, passing, failing, reason):
-    assert drop_reason(FilterSettings(**{name: passing}), **FACTS, mismatch=0.2) is None
-    assert drop_reason(FilterSettings(**{name: failing}), **FACTS, mismatch=0.2) == reason
+    assert drop_reason(FilterSettings(**{name: passing}), measured(mismatch=0.2)) is None
+    assert drop_reason(FilterSettings(**{name: failing}), measured(mismatch=0.2)) == reason
 
 
 def test_text_can_be_required():
-    assert "no_text" in drop_reason(FilterSettings(require_text=True), **FACTS | {"text": " "})
+    assert "no_text" in drop_reason(FilterSettings(require_text=True), measured(" "))
 
 
 def test_the_voice_preset_cuts_no_clip_that_its_filters_refuse():
@@ -131,13 +141,16 @@ def test_voices_keep_their_names_when_the_corpus_grows_or_a_run_is_repeated():
 
 def test_two_real_voices_are_told_apart_and_a_given_speaker_is_left_alone():
     from enhancer.judges.pretrained import package_file
-    from enhancer.judges.speakers.encoder import load_speaker_encoder
 
     if package_file("resemblyzer", "pretrained.pt") is None:
         pytest.skip("needs the speakers extra")
-    waveforms, rates, _ = zip(*clean_clips(), strict=True)
-    clips = [Clip(str(n), AudioRef(""), "", speaker="Ann" if n == 7 else None) for n in range(8)]
-    encoder = load_speaker_encoder("resemblyzer", "cpu")
-    embeddings, voices = embed_unnamed(encoder, clips, waveforms, rates), Voices.load(None)
-    voices.learn([embeddings], encoder.threshold)
+    clips = [
+        AudioClip(str(n), AudioRef(""), "", waveform=waveform, sample_rate=rate)
+        for n, (waveform, rate, _) in enumerate(clean_clips())
+    ]
+    clips[7].speaker = "Ann"
+    models, voices = Models(CleanSettings(device="cpu")), Voices.load(None)
+    EmbedVoice(models.settings).run(clips, models)
+    embeddings = {clip.id: clip.voice for clip in clips if clip.voice is not None}
+    voices.learn([embeddings], models[SPEAKER_ENCODER].threshold)
     assert voices.name(embeddings) == {str(n): f"voice_000{n % 2 + 1}" for n in range(7)}

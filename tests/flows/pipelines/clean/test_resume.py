@@ -270,8 +270,8 @@ def test_an_output_that_cannot_be_continued_says_why(clean, corpus, out, tmp_pat
         clean(corpus.manifest, out, "source.limit=1")
     assert rows_of(out) == rows
     run = json.loads((out / "run.json").read_text())
-    (out / "run.json").write_text(json.dumps(run | {"format_version": 2}))
-    with pytest.raises(OutputError, match="format version 2"):
+    (out / "run.json").write_text(json.dumps(run | {"format_version": 3}))
+    with pytest.raises(OutputError, match="format version 3"):
         clean(corpus.manifest, out)
 
 
@@ -306,7 +306,7 @@ def test_a_source_inside_the_output_is_refused(clean, corpus, out):
         clean("memory://out/data", "memory://out")
 
 
-@pytest.mark.parametrize("stated", [9, 1])  # Only a worker can find that the second is wrong.
+@pytest.mark.parametrize("stated", [9, 1])  # Only probing finds that the second is wrong.
 @pytest.mark.parametrize("first", ["talk", "talk_00000000", None])
 def test_a_piece_and_a_clip_never_share_an_id(clean, corpus, out, first, stated):
     soundfile.write(corpus.folder / "talk.wav", np.zeros(9 * RATE), RATE)

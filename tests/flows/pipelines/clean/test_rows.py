@@ -120,7 +120,30 @@ def test_a_recording_longer_than_its_manifest_says_is_still_cut(clean, out, tmp_
     assert rows_of(out) == rows
 
 
-def test_a_recording_that_cannot_be_cut_is_handed_back_only_once(clean, corpus, out, monkeypatch):
+def test_an_mp3_longer_than_its_header_says_is_cut_after_one_listing(
+    clean, out, tmp_path, monkeypatch
+):
+    from catalogs.audio.decode import probe
+    from flows.pipelines import clean as flow
+
+    (source := tmp_path / "joined").mkdir()
+    for waveform, rate, _ in speech.clean_clips()[:3]:
+        soundfile.write(tmp_path / "part.mp3", np.r_[waveform, [0] * rate], rate)
+        with (source / "a.mp3").open("ab") as joined:
+            joined.write((tmp_path / "part.mp3").read_bytes())
+    # The header counts the first part's frames, and is made to claim the whole file's bytes.
+    content = bytearray((source / "a.mp3").read_bytes())
+    size = content.index(b"Xing") + 12
+    content[size : size + 4] = len(content).to_bytes(4, "big")
+    (source / "a.mp3").write_bytes(content)
+    assert probe(source / "a.mp3").duration < 8
+    listings, offer = [], flow.offer_clips
+    monkeypatch.setattr(flow, "offer_clips", lambda *given: listings.append(1) or offer(*given))
+    clean(source, out, "segment.above=8", "segment.longest=6")
+    assert (len(rows_of(out)), len(listings)) == (3, 1)
+
+
+def test_a_recording_that_cannot_be_cut_is_kept_whole(clean, corpus, out, monkeypatch):
     monkeypatch.setattr(
         "flows.cleaning.segmentation.segmenter.Segmenter._can_hear", lambda *_: False
     )
@@ -133,11 +156,12 @@ def test_a_recording_that_cannot_be_cut_is_handed_back_only_once(clean, corpus, 
 
 
 def test_decoding_ahead_as_for_a_gpu_gives_the_same_rows(clean, corpus, out, tmp_path, monkeypatch):
-    from flows.cleaning.job import Models
+    from flows.cleaning.models import LoadedEnhancer
 
     clean(corpus.manifest, tmp_path / "plain")
-    monkeypatch.setattr(Models, "on_gpu", property(lambda _: True, lambda *_: None), raising=False)
-    monkeypatch.setattr("flows.cleaning.clips.BATCH_SECONDS", 0.1)
+    on_gpu = property(lambda _: True, lambda *_: None)
+    monkeypatch.setattr(LoadedEnhancer, "on_gpu", on_gpu, raising=False)
+    monkeypatch.setattr("flows.cleaning.running.BATCH_SECONDS", 0.1)
     clean(corpus.manifest, out)
     assert rows_of(out) == rows_of(tmp_path / "plain")
 

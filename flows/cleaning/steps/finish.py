@@ -1,5 +1,7 @@
 """The output options: trimmed edges, one rate and one loudness."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -7,14 +9,21 @@ from catalogs.audio.encode import fit_full_scale
 from catalogs.audio.levels import frame_levels
 from catalogs.audio.resample import resample
 from configs.shaping import OutputSettings
+from flows.cleaning.step import AudioClip, Models, Step
 
 _FRAME = 0.01  # Seconds.
 _LOUDNESS_BLOCK = 0.4  # Seconds: the least that ITU-R BS.1770 can measure.
 
 
-def working_rate(rate: int, output: OutputSettings) -> int:
-    """The rate to enhance at. A higher output rate comes first, so that bandwidth is restored."""
-    return max(rate, output.sample_rate or rate)
+class Finish(Step):
+    name = "finish"
+
+    def run(self, clips: Sequence[AudioClip], models: Models) -> None:
+        output = self.settings.output
+        for clip in clips:
+            clip.waveform, clip.sample_rate = finish(clip.waveform, clip.sample_rate, output)
+            if not len(clip.waveform):
+                clip.problem = "too_short: no sample is left at the output's rate"
 
 
 def finish(waveform: np.ndarray, rate: int, output: OutputSettings) -> tuple[np.ndarray, int]:

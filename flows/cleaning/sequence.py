@@ -1,0 +1,47 @@
+"""The steps of cleaning, in their order."""
+
+from collections.abc import Sequence
+
+from catalogs.store import schema
+from configs.cleaning import CleanSettings
+from configs.user_code import UserFunction
+from flows.cleaning.step import Step
+from flows.cleaning.steps.bandwidth import Bandwidth
+from flows.cleaning.steps.decode import Decode
+from flows.cleaning.steps.embed_voice import EmbedVoice
+from flows.cleaning.steps.encode import Encode
+from flows.cleaning.steps.enhance import Enhance
+from flows.cleaning.steps.filter import Filter
+from flows.cleaning.steps.finish import Finish
+from flows.cleaning.steps.guard import Guard
+from flows.cleaning.steps.hear import Hear
+from flows.cleaning.steps.rescore import Rescore
+from flows.cleaning.steps.user import UserStep
+
+STEPS: list[type[Step]] = [
+    Decode,
+    Hear,
+    Enhance,
+    Guard,
+    Finish,
+    Rescore,
+    Bandwidth,
+    Filter,
+    EmbedVoice,
+    Encode,
+]
+
+
+def steps_for(settings: CleanSettings, functions: Sequence[UserFunction] = ()) -> list[Step]:
+    """The user's come last, so that they see the same clips when they are added later."""
+    ours = (kind(settings) for kind in STEPS)
+    taken = {*our_columns(), *schema.FIXED.names, schema.TEXT_ORIGIN}
+    return [
+        *(step for step in ours if step.is_wanted),
+        *(UserStep(settings, function, taken) for function in functions),
+    ]
+
+
+def our_columns() -> set[str]:
+    """The names that a source's columns give way to."""
+    return {name for kind in STEPS for name in kind.columns}

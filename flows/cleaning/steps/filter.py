@@ -1,0 +1,38 @@
+"""Limits on what is stored. A reason reads `code: detail`, and reports count by the code."""
+
+from collections.abc import Sequence
+
+from configs.shaping import FilterSettings
+from flows.cleaning.step import AudioClip, Models, Step
+
+
+class Filter(Step):
+    name = "filter"
+
+    def run(self, clips: Sequence[AudioClip], models: Models) -> None:
+        for clip in clips:
+            clip.problem = drop_reason(self.settings.filters, clip)
+
+
+def drop_reason(filters: FilterSettings, clip: AudioClip) -> str | None:
+    """Why the finished clip is left out, if it is. What could not be measured drops nothing."""
+    if filters.require_text and not (clip.text and clip.text.strip()):
+        return "no_text: the clip has no transcript"
+    measured = clip.columns.get
+    floors = (
+        ("too_short", "{:.3g} s", clip.duration, filters.min_duration),
+        ("low_bandwidth", "{:.0f} Hz", measured("bandwidth"), filters.min_bandwidth),
+        ("low_quality", "VQScore {:.3f}", measured("vqscore_after"), filters.min_vqscore),
+        ("low_quality", "DNSMOS {:.2f}", measured("dnsmos_after"), filters.min_dnsmos),
+    )
+    ceilings = (
+        ("too_long", "{:.4g} s", clip.duration, filters.max_duration),
+        ("text_mismatch", "character error rate {:.2f}", clip.mismatch, filters.max_mismatch),
+    )
+    for code, shown, value, least in floors:
+        if value is not None and least is not None and value < least:
+            return f"{code}: {shown.format(value)}, under {least:g}"
+    for code, shown, value, most in ceilings:
+        if value is not None and most is not None and value > most:
+            return f"{code}: {shown.format(value)}, over {most:g}"
+    return None
