@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_
 from configs.loading import Settings
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_LONGEST_INTERVAL = timedelta(days=3660)
 
 
 def _interval(value: Any) -> Any:
@@ -18,7 +19,10 @@ def _interval(value: Any) -> Any:
     parts = re.fullmatch(r"(\d+(?:\.\d+)?) *([smhd])", value.strip().lower())
     if not parts or not float(parts[1]):
         raise ValueError("write a number above 0 and a unit, as in 30s, 15m, 6h or 1d")
-    return timedelta(**{_UNITS[parts[2]]: float(parts[1])})
+    unit = timedelta(**{_UNITS[parts[2]]: 1})
+    if float(parts[1]) > _LONGEST_INTERVAL / unit:
+        raise ValueError("write an interval of at most ten years")
+    return float(parts[1]) * unit
 
 
 def _timezone(name: str) -> str:
@@ -33,7 +37,9 @@ class ScheduledCorpus(Settings):
     source: str
     output: str
     cron: str | None = None
-    every: Annotated[timedelta, BeforeValidator(_interval)] | None = None
+    every: Annotated[timedelta, BeforeValidator(_interval), Field(le=_LONGEST_INTERVAL)] | None = (
+        None
+    )
     timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"  # Of `cron`.
     config: str | None = None  # A preset or a file, as for `clean --config`.
     settings: dict[str, Any] = {}  # Those of `clean`, laid over `config`.

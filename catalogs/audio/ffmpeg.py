@@ -114,7 +114,9 @@ class FfmpegRecording:
 
     def _delay_of(self, first: av.AudioFrame) -> float:
         """How long a video runs before its sound begins. Captions count that time."""
-        if not self._container.streams.video or self._container.start_time is None:
+        pictures = self._container.streams.video
+        only_covers = all(picture.disposition & Disposition.attached_pic for picture in pictures)
+        if only_covers or self._container.start_time is None:
             return 0.0
         delay = _time(first) - self._container.start_time / av.time_base
         return delay if delay > _SHORTEST_GAP else 0.0

@@ -85,12 +85,8 @@ class CleanedCorpus:
 
     @contextlib.contextmanager
     def _open(self, shard: ShardFile, checked: bool = False) -> Iterator[pq.ParquetFile]:
-        with (
-            self._naming(shard),
-            pa.BufferReader(self.checked_bytes(shard))
-            if checked
-            else self.folder.open(shard.path) as file,
-        ):
+        whole = pa.BufferReader(self.checked_bytes(shard)) if checked else None
+        with self._naming(shard), whole or self.folder.open(shard.path) as file:
             yield pq.ParquetFile(file)
 
     @contextlib.contextmanager

@@ -17,7 +17,9 @@ def resolve_device(device: str | torch.device | None = "auto") -> torch.device:
     name = str(device or "auto")
     if name == "auto":
         gpus = automatic_gpus()
-        return torch.device("cuda", gpus[0] or None) if gpus else torch.device("cpu")
+        if not gpus:
+            return torch.device("cpu")
+        return torch.device(f"cuda:{gpus[0]}" if gpus[0] else "cuda")
     if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
         raise SettingsError(f"Unknown device '{name}'. Use auto, cpu, cuda or cuda:N.")
     chosen = torch.device(name)

@@ -36,7 +36,7 @@ def slurm_cluster(slurm: SlurmSettings, dashboard: str) -> SLURMCluster:
     ]
     margin = min(seconds // 4, 600)
     return SLURMCluster(
-        job_cls=_Job,
+        job_cls=_Job,  # type: ignore[arg-type]  # It is annotated as an instance, and takes a class.
         job_name="speechwash",
         queue=slurm.partition,
         account=slurm.account,

@@ -63,7 +63,7 @@ class Whisper:
         self.letter_tails = _letter_tails(vocabulary)
         self.suppressed = getattr(model.generation_config, "suppress_tokens", None) or []
         layers = len(self.decoder.layers)
-        self.timing_heads = getattr(model.generation_config, "alignment_heads", None)
+        self.timing_heads = getattr(model.generation_config, "alignment_heads", None) or []
         # A distilled model may carry the heads of its teacher, which has more layers.
         if not self.timing_heads or any(layer >= layers for layer, _ in self.timing_heads):
             self.timing_heads = list(product(range(layers // 2, layers), range(self.heads)))

@@ -25,9 +25,9 @@ def pitch(waveform):
     return round(np.abs(np.fft.rfft(waveform, RATE)).argmax(), -1)
 
 
-def film(path, tracks, codec="aac", sound_at=0, picture_at=0):
+def film(path, tracks, codec="aac", sound_at=0, picture_at=0, **options):
     """`tracks` are (waveform, disposition)."""
-    with av.open(str(path), "w") as container:
+    with av.open(str(path), "w", options=options) as container:
         picture = container.add_stream("mpeg4", rate=2, width=16, height=16)
         streams = [container.add_stream(codec, rate=RATE, layout="mono") for _ in tracks]
         packets = []
@@ -63,6 +63,14 @@ def test_sound_that_starts_late_keeps_its_place(tmp_path, suffix, codec):
         assert (len(span), pitch(span)) == (0.8 * RATE, hz)
         start = round((second + 0.1) * RATE)
         np.testing.assert_allclose(span, whole[start : start + len(span)], atol=0.02)
+
+
+@pytest.mark.parametrize("flags", ["frag_keyframe", "frag_keyframe+delay_moov", "faststart"])
+def test_late_sound_in_a_screen_recorders_mp4_is_not_taken_for_cut_short(tmp_path, flags):
+    path = film(tmp_path / "a.mp4", [(tones(300, 400, 500), DEFAULT)], sound_at=4, movflags=flags)
+    whole = read_audio(path)[0]
+    assert len(whole) / RATE == pytest.approx(7, abs=0.07)
+    assert pitch(whole[6 * RATE :]) == 500
 
 
 @pytest.mark.parametrize(("sound_at", "picture_at"), [(0, 2), (3, 3)])
