@@ -48,7 +48,7 @@ def _launched_processes() -> tuple[int, int] | None:
     return None
 
 
-def _default_processes(device: torch.device, batch: int) -> int:
+def default_processes(device: torch.device, batch: int) -> int:
     if device.type == "cuda":
         return torch.cuda.device_count() if device.index is None else 1
     if sys.platform != "linux":  # Several have only been run there.
@@ -70,7 +70,7 @@ def start_fabric(settings: MachineSettings, batch: int = 1) -> Fabric:
     device = resolve_device(settings.device)
     on_gpu = device.type == "cuda"
     launched = _launched_processes()
-    processes, nodes = launched or (settings.processes or _default_processes(device, batch), 1)
+    processes, nodes = launched or (settings.processes or default_processes(device, batch), 1)
     # Left alone, Fabric takes any Slurm job for one that srun has spread over its tasks.
     plugins: list[Any] = [] if launched else [LightningEnvironment()]
     if "SLURM_NTASKS" in os.environ:

@@ -51,6 +51,13 @@ CLEAN_SPEECH = SimulationSettings(rates=[SAMPLE_RATE], untouched=1, level_jump=0
 MAY_CHANGE = {"steps", "minutes", "reuse", "init"}
 
 
+def prepare_stage(run: Run, name: str) -> None:
+    """Check what the stage starts from, and prepare its data, before other processes join."""
+    stage: StageSettings = getattr(run.settings, name)
+    _network(run, name, stage, _start(run, name, stage))
+    run.training_speech(curated=name != "vqscore")
+
+
 def train_stage(run: Run, name: str, fabric: Fabric) -> Path:
     """Train one stage, from its checkpoint where it has one, and return its model's path."""
     settings = run.settings

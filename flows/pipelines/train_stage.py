@@ -1,14 +1,17 @@
 """One stage of training in this process. Without Prefect, since launchers start many."""
 
 import math
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from configs.errors import SettingsError
 from configs.training import TrainSettings
+from enhancer.training.loop import Interrupted
 from enhancer.training.machine import start_fabric
 from enhancer.training.run import Run
-from enhancer.training.stages import train_stage
+from enhancer.training.stages import prepare_stage, train_stage
 from flows.runtime.progress import progress_bar
 
 REALTIME_STAGES = ("realtime", "realtime_exits", "realtime_gan")
@@ -29,12 +32,18 @@ def run_stage(stage: str, folder: Path, settings: TrainSettings) -> None:
         print(summary)
         return
     names = REALTIME_STAGES if stage == "realtime" else (stage,)
+    if "LOCAL_RANK" not in os.environ:  # Alone, it has every core, and shows its progress.
+        with shown_run(folder, settings, "data") as run:
+            prepare_stage(run, names[0])
     batch = math.gcd(*(getattr(settings, name).batch for name in names))
     fabric = start_fabric(settings.machine, batch)
+    if not fabric.is_global_zero:
+        # The first process reports these. Fabric would kill it if another one failed sooner.
+        with suppress(Interrupted, SettingsError):
+            for name in names:
+                train_stage(Run(folder, settings), name, fabric)
+        return
     for name in names:
-        if not fabric.is_global_zero:
-            train_stage(Run(folder, settings), name, fabric)
-            continue
         with shown_run(folder, settings, name) as run:
             model = train_stage(run, name, fabric)
         print(f"Finished {name}: {model}", flush=True)

@@ -1,8 +1,9 @@
-"""The regression stage on a CPU: python -m tests.benchmarks.training cost|cores [SETTING=VALUE ...]
+"""The regression stage on a CPU: python -m tests.benchmarks.training PART [SETTING=VALUE ...]
 
 `cost` is a training second in inference seconds, in CPU time on one core. `cores` is the speed
 on two cores over that on one, by the clock. Settings are the defaults, and every step simulates its
-batch. Inference is the same network on the same batches, in its default float32.
+batch. Inference is the same network on the same batches, in its default float32. `ends` times
+that inference with and without the kernels around the blocks.
 """
 
 import copy
@@ -13,11 +14,13 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import torch
 
 from configs.loading import load_settings
 from configs.training import TrainSettings
+from enhancer.kernels import backends
 from enhancer.training import machine
 from enhancer.training.batches import SimulatedBatches
 from enhancer.training.objectives import Regression
@@ -80,6 +83,25 @@ def cost(folder, overrides):
     )
 
 
+@torch.no_grad()
+def ends(folder, overrides):
+    torch.set_num_threads(1)
+    network = load_checkpoint(SHIPPED / "compact.safetensors").regression
+
+    def seconds(waveform, rate):
+        began = time.process_time()
+        network(waveform, rate)
+        return time.process_time() - began
+
+    for rate in (16_000, 48_000):
+        waveform, fused, plain = torch.randn(1, 8 * rate), [], []
+        for _ in range(4):
+            fused.append(seconds(waveform, rate))
+            with mock.patch.object(backends, "fused_ends", return_value=None):
+                plain.append(seconds(waveform, rate))
+        print(f"{rate} Hz: {8 / min(fused):.0f}x real time, and {8 / min(plain):.0f}x without.")
+
+
 def throughput(folder, overrides):
     fabric, objective, batches = start(folder, overrides)
     timed, seconds, _ = train(objective, batches, time.perf_counter)
@@ -104,4 +126,4 @@ if __name__ == "__main__":
         throughput(Path(rest[0]), rest[1:])
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            {"cost": cost, "cores": cores}[part](write_sources(Path(scratch)), rest)
+            {"cost": cost, "cores": cores, "ends": ends}[part](write_sources(Path(scratch)), rest)

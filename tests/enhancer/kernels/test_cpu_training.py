@@ -1,5 +1,10 @@
 """The gradients of the fused CPU kernels against those of the plain reference."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -48,6 +53,18 @@ def test_fused_gradients_match(kind, layout, two_threads):
 def test_gradients_in_bfloat16_are_close(layout):
     found = errors("compact", layout, bfloat16=True)
     assert found.min() > 1e-4 and found.max() < 3e-2
+
+
+def test_portable_gradients_match():
+    """What processors without AVX-512 run."""
+    script = f"""
+from {__name__} import errors, simd
+assert not simd.AVX512 and errors("one direction", (7, 31)).max() < 2e-5
+"""
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    subprocess.check_call(
+        [sys.executable, "-c", script], env=environment, cwd=Path(__file__).parents[3]
+    )
 
 
 @pytest.mark.parametrize("shape", [MambaShape(32, 32, 4, 4), MambaShape(32, 32, 3, 2)])
