@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveInt, field_validator
 
-from configs.loading import Settings, split_names
+from configs.loading import Names, Settings, split_names
 
 Layout = Literal[
     "auto",
@@ -48,6 +48,8 @@ class SourceSettings(Settings):
     split: str | None = None  # Likewise.
     limit: PositiveInt | None = None  # Only the first so many clips.
     columns: ColumnRoles = ColumnRoles()
+    fields: Names = ()  # The columns of a list without a header, in order: file,speaker,text.
+    ignore: Names = ()  # Files and folders to pass over, by name or by a pattern such as old/*.
     audio_root: str | None = None  # Where relative paths start, if not beside the manifest.
     encoding: str = "utf-8"  # Of manifests and transcripts.
     revision: str | None = None  # Of a dataset on the Hub.
@@ -56,6 +58,11 @@ class SourceSettings(Settings):
     @classmethod
     def _join_a_list(cls, value: object) -> object:
         return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+    @field_validator("fields", mode="before")
+    @classmethod
+    def _take_bars_too(cls, value: object) -> object:
+        return value.replace("|", ",") if isinstance(value, str) else value
 
     @field_validator("encoding")
     @classmethod

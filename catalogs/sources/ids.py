@@ -8,6 +8,7 @@ from dataclasses import replace
 from catalogs.clip import Clip
 from catalogs.sources.disk_map import DiskMap
 from catalogs.sources.listing import short_hash
+from catalogs.sources.redaction import without_outside_folders
 
 # From an id to the `source` of the clip that an earlier run gave it to, or None.
 GivenIds = Callable[[str], str | None]
@@ -23,6 +24,8 @@ def with_unique_ids(clips: Iterable[Clip], given: GivenIds | None = None) -> Ite
     with tempfile.SpooledTemporaryFile(1 << 20) as waiting:
         waiting_count = 0
         for clip in clips:
+            if clip.source.startswith("..") or clip.id.startswith("..") or "~/" in clip.source:
+                clip = _concealed(clip, given)
             holder = given(clip.id) if given else None
             if given and holder != clip.source and given(suffixed_id(clip)) == clip.source:
                 yield _renamed(clip, taken)
@@ -36,6 +39,14 @@ def with_unique_ids(clips: Iterable[Clip], given: GivenIds | None = None) -> Ite
         for _ in range(waiting_count):
             clip = pickle.load(waiting)
             yield clip if taken.add(clip.id) else _renamed(clip, taken)
+
+
+def _concealed(clip: Clip, given: GivenIds | None) -> Clip:
+    """An output that already holds the clip under its folders' names still knows it by them."""
+    if given and clip.source in (given(clip.id), given(suffixed_id(clip))):
+        return clip
+    clip_id, source = without_outside_folders(clip.id, clip.source)
+    return replace(clip, id=clip_id, source=source)
 
 
 def suffixed_id(clip: Clip) -> str:

@@ -1,9 +1,11 @@
 """A file that lists clips, and how its text is read."""
 
+import errno
 import hashlib
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, TextIO
 
@@ -17,6 +19,9 @@ LONGEST_LINE = 1 << 20
 LONGEST_TEXT = 16 << 20  # Of a transcript or captions: ten times the words of 24 hours.
 LINE_TOO_LONG = "manifest line longer than 1 MB"
 UNSTATED = ""  # The split of a clip whose corpus names none, until `Source` fills it in.
+
+# Told the path of each listing that is opened: `inspect` learns from it which files are read.
+on_open: ContextVar[Callable[[str], object] | None] = ContextVar("on_open", default=None)
 
 
 class SourceError(SpeechwashError):
@@ -37,6 +42,7 @@ class Listing:
     language: str = UNKNOWN
     split: str = UNSTATED
     opener: Callable[[], BinaryIO] | None = None  # Where `path` is not the way to list it.
+    is_sheet: bool = False  # Of a workbook, which `opener` gives as text.
 
     @property
     def folder(self) -> str:
@@ -52,6 +58,8 @@ class Listing:
 
     def open(self) -> BinaryIO:
         """Through gzip, where the name says so."""
+        if tell := on_open.get():
+            tell(self.path)
         return open_archive(self.label, self.opener() if self.opener else open_file(self.path))
 
     @contextmanager
@@ -67,6 +75,10 @@ class Listing:
             ) from None
         except GZIP_DAMAGE:
             raise SourceError(f"{self.label} is cut short or damaged. Download it again.") from None
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+            raise SourceError(f"{self.label} is a link that leads back to itself.") from None
 
     def lines(self) -> Iterator[str]:
         """Lines without their ends. One that is too long is cut to one past `LONGEST_LINE`."""

@@ -4,16 +4,22 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import product
 
 from catalogs.audio.recording import AUDIO_SUFFIXES
 from catalogs.audio.storage import is_url, without_secrets, without_tail
 from catalogs.sources.listing import Listing, short_hash
+from catalogs.sources.search import AudioSearch
 from catalogs.sources.spelling import Speller
 
 SAMPLED_PATHS = 200
-_USUAL_FOLDERS = ("wavs", "wav", "clips", "audio")
+_USUAL_FOLDERS = ("wavs", "wav", "clips", "audio", "audios")
+# A list in one of these speaks of audio in the folders beside it.
+_LIST_FOLDERS = re.compile(
+    r"etc|(file)?lists?|data|meta(data)?|manifests?|transcripts?|te?xt|asr_opt", re.IGNORECASE
+)
 _USUAL_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".WAV")
 _PARENTS_TRIED = 4
 _REMOTE = re.compile(r"(https?|s3|gs|gcs|az|abfss?)://(?!.*::)")
@@ -42,18 +48,26 @@ class AudioPaths:
         self._old_root = ""
         self._real = real_paths()
         self._speller: Speller | None = None
+        self._search: AudioSearch | None = None
+        self._searched, self._is_told_where, self._split = "", bool(root), listing.split
         self.found = False  # Whether any file of the sample is there.
         if not is_url(self._base):
             written = [path for path in map(_slashes, sample) if not is_url(path)]
             relative = [path for path in written if not _is_absolute(path)]
             self._find_base(relative, not root)
             self._check_spelling(relative)
+            absolutes = [path for path in written if _is_absolute(path)]
             if root:
-                self._find_old_root([path for path in written if _is_absolute(path)])
+                self._find_old_root(absolutes)
+            self.found = self.found or any(map(os.path.isfile, absolutes))
+            if not self.found:
+                self._search_by_name(written, absolute(root) if root else None)
 
     def resolve(self, written: str) -> tuple[str, str, str]:
         """The path to open, its name inside the corpus, and the id that follows from it."""
         path = _slashes(written)
+        if self._search and (found := self._found_by_name(path)):
+            return found
         if self._suffix and not is_audio(path):
             path += self._suffix
         if self._old_root:
@@ -119,8 +133,40 @@ class AudioPaths:
         for path in sample:
             for slash in re.finditer("/", path):
                 if os.path.isfile(self._base + path[slash.end() :]):  # noqa: PTH113
-                    self._old_root = path[: slash.end()]
+                    self._old_root, self.found = path[: slash.end()], True
                     return
+
+    def _search_by_name(self, sample: Sequence[str], root: str | None) -> None:
+        self._searched = root or self._folder.rstrip("/")
+        parent, _, name = self._searched.rpartition("/")
+        is_among_lists = not root and parent and _LIST_FOLDERS.fullmatch(name)
+        self._search = AudioSearch.if_promising(
+            parent if is_among_lists else self._searched, sample
+        )
+        for path in sample if self._search else ():
+            with suppress(UnusablePath):
+                self.found = self.found or bool(self._found_by_name(path))
+        if not self.found:
+            self._search = None
+
+    def _found_by_name(self, written: str) -> tuple[str, str, str] | None:
+        assert self._search
+        paths = self._search.matches(written)
+        if not paths and self._is_told_where:
+            paths = self._search.matches(written.rpartition("/")[2])
+        names = {path: posixpath.relpath(path, self._searched) for path in paths}
+        # With its own audio away, train.txt must not take the namesakes in test/.
+        fitting = [
+            p
+            for p in paths
+            if not self._split or split_in(posixpath.dirname(names[p])) in ("", self._split)
+        ]
+        if len(fitting) > 1:
+            raise UnusablePath("several audio files have this name")
+        if not fitting:
+            return None
+        name = printable(posixpath.normpath(self._label + names[fitting[0]]))
+        return fitting[0], name, without_suffix(name).replace("../", "")
 
 
 def absolute(path: str) -> str:
@@ -171,7 +217,8 @@ def split_in(label: str) -> str:
 
 
 def _slashes(path: str) -> str:
-    return path.strip().replace("\\", "/")
+    path = path.strip().replace("\\", "/")
+    return os.path.expanduser(path) if path[:2] == "~/" else path  # noqa: PTH111
 
 
 def _is_absolute(path: str) -> bool:

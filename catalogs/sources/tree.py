@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import partial
 
 from catalogs.clip import Clip
@@ -28,7 +29,9 @@ class Folder:
             self._entries = DiskMap(
                 (_key(entry), os.fsencode(entry.name).decode("latin-1"))
                 for entry in entries
-                if entry.name[0] != "." and entry.name not in _IGNORED
+                if entry.name[0] != "."
+                and entry.name not in _IGNORED
+                and not (settings.ignore and is_ignored(label + entry.name, settings))
             )
 
     def folders(self) -> Iterator[str]:
@@ -89,12 +92,27 @@ class Part:
     read: Callable[[], Iterable[Clip]]
     owns_folder: bool = True  # Audio in its folder that it does not name is no part of the corpus.
     owns_corpus: bool = False  # Nor is such audio anywhere else.
+    lacks_text: bool = False  # So that a file beside it which holds the text is worth a stop.
+    lists: tuple[str, ...] = ()  # The paths of the tables that it reads.
     licence: str | None = None
     rehosting_forbidden: bool = False
 
 
+def is_ignored(label: str, settings: SourceSettings) -> bool:
+    names = (label, label.rpartition("/")[2])
+    return any(
+        name == pattern or fnmatch(name, pattern.rstrip("/"))
+        for name in names
+        for pattern in settings.ignore
+    )
+
+
 def _key(entry: os.DirEntry[str]) -> str:
-    kind = _FOLDER if entry.is_dir() else _AUDIO if is_audio(entry.name) else _OTHER
+    try:
+        is_folder = entry.is_dir()
+    except OSError:  # A link to itself.
+        is_folder = False
+    kind = _FOLDER if is_folder else _AUDIO if is_audio(entry.name) else _OTHER
     return f"{kind}{_folded(entry.name)}\t{printable(entry.name)}"
 
 

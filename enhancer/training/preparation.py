@@ -19,6 +19,7 @@ from catalogs.hash_sampling import hash_fraction as lot
 from configs.errors import SettingsError
 from configs.process.limits import usable_cores
 from configs.process.threads import in_threads
+from configs.sources import ColumnRoles, SourceSettings
 from configs.training import RATES, DataSettings
 from enhancer.inference.chunking import overlapping_chunks
 from enhancer.simulation.pool import Pool, Recording
@@ -83,7 +84,8 @@ def _simulated_rooms(count: int, report: Report) -> Iterator[Recording]:
 def _recordings(kind: str, spec: str, dehiss: bool, report: Report) -> Iterator[Recording]:
     from catalogs.sources.recognise import open_source
 
-    source, spec = open_source(spec), without_secrets(spec)
+    audio_only = SourceSettings(columns=ColumnRoles(text=""))
+    source, spec = open_source(spec, audio_only), without_secrets(spec)
     total, kept, skipped = sum(1 for _ in source.clips()), 0, Counter[str]()
 
     def pieces() -> Iterator[tuple[Clip, np.ndarray, int]]:

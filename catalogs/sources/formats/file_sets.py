@@ -8,6 +8,8 @@ from itertools import islice
 from catalogs.audio.storage import is_url
 from catalogs.clip import Clip
 from catalogs.sources.disk_map import DiskMap
+from catalogs.sources.formats.folders import with_texts_beside
+from catalogs.sources.formats.unread import ignoring
 from catalogs.sources.formats.webdataset import is_tar, members, read_webdataset
 from catalogs.sources.listing import Listing, SourceError
 from catalogs.sources.paths import file_identities, is_audio, split_in
@@ -28,24 +30,38 @@ def find_tables(folder: Folder) -> Part | None:
     main = [*folder.others("manifest."), *folder.others("metadata.")]
     for name in sorted(filter(_MAIN_TABLE.fullmatch, main), key=lambda name: "jsonl" not in name):
         if table := _table(folder, name, split_in(folder.label)):
-            return Part(f"{name}, a {table.description}", table.clips)
+            return tables_part(f"{name}, a {table.description}", [table], owns_folder=True)
     names = (name for name in folder.others() if is_table(name))
     tables = {
         name: table
-        for name in islice(names, _MOST_TABLES)
-        if not folder.describes_one_clip(name)
-        and (table := _table(folder, name, split_in(folder.label + name)))
+        for name in islice((n for n in names if not folder.describes_one_clip(n)), _MOST_TABLES)
+        if (table := _table(folder, name, split_in(folder.label + name)))
+        and table.is_plainly_a_list
     }
     if not tables:
         return None
     # A list of everything often lies beside the lists of the splits, which say more.
     order = sorted(tables, key=lambda name: (not split_in(name), "train" in name.lower()))
     shown = ", ".join(order[:4]) + (", ..." if order[4:] else "")
+    description = f"{shown}: {tables[order[0]].description}"
+    return tables_part(description, [tables[name] for name in order], owns_folder=False)
+
+
+def tables_part(description: str, tables: list[Table], owns_folder: bool) -> Part:
+    """A clip that several of the tables list belongs to the first."""
     return Part(
-        f"{shown}: {tables[order[0]].description}",
-        lambda: _each_once(tables[name] for name in order),
-        owns_folder=False,
+        description,
+        lambda: _each_once(tables) if tables[1:] else _clips(tables[0]),
+        owns_folder=owns_folder,
+        lacks_text=not any("text" in table.roles for table in tables),
+        lists=tuple(table.listing.path for table in tables if table.paths.found),
     )
+
+
+def _clips(table: Table) -> Iterator[Clip]:
+    if "text" in table.roles or is_url(table.listing.path):
+        return table.clips()
+    return with_texts_beside(table.clips(), table.listing.settings)
 
 
 def _table(folder: Folder, name: str, split: str) -> Table | None:
@@ -58,7 +74,7 @@ def _table(folder: Folder, name: str, split: str) -> Table | None:
     except SourceError as error:
         if not (must_be_read or _may_list_audio(listing, bool(promising))):
             return None
-        raise SourceError(f"{error} To ignore it: --set source.layout=folder.") from None
+        raise SourceError(f"{error}\nTo pass over that file: --set {ignoring(listing)}") from None
     return table if must_be_read or table.names_audio else None
 
 
@@ -75,7 +91,7 @@ def _may_list_audio(listing: Listing, promising: bool) -> bool:
 def _each_once(tables: Iterable[Table]) -> Iterator[Clip]:
     first_table, identity = DiskMap(), file_identities()
     for index, table in enumerate(tables):
-        for clip in table.clips():
+        for clip in _clips(table):
             path = clip.audio.path
             name = (
                 clip.source if is_url(path) or not path else source_of(identity(path), clip.audio)

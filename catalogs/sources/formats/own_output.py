@@ -12,14 +12,14 @@ from configs.sources import SourceSettings
 _OWN = ("id", "source", "text", "speaker", "language", "duration")
 
 
-def open_own_output(location: str, settings: SourceSettings) -> Source:
+def open_own_output(location: str, description: str, settings: SourceSettings) -> Source:
     """It keeps the first corpus's credit and terms, and leaves the earlier run's scores behind."""
     corpus = open_output(location)
     known = {field.name for field in fields(Provenance)}
     facts = {name: value for name, value in corpus.run["source"].items() if name in known}
     facts.setdefault("name", location.rpartition("/")[2])
     provenance = Provenance(**facts)
-    return Source("output of speechwash", provenance, lambda: _read(location, corpus), settings)
+    return Source(description, provenance, lambda: _read(location, corpus), settings)
 
 
 def _read(location: str, corpus: CleanedCorpus) -> Iterator[Clip]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from catalogs.clip import AudioRef, Clip
-from catalogs.sources.formats.folders import bare_clip, with_transcript
+from catalogs.sources.formats.beside.sidecars import described
+from catalogs.sources.formats.folders import bare_clip, files_beside
 from catalogs.sources.languages import UNKNOWN, to_bcp47
 from catalogs.sources.listing import LINE_TOO_LONG, Listing
 from catalogs.sources.paths import split_in, without_suffix
@@ -83,7 +84,7 @@ def _read_libritts(folder: Folder) -> Iterator[Clip]:
         original, normalised = texts.get(key, (None, None))
         clip = bare_clip(folder, name)
         if original is None and (file := folder.find(f"{key}.original.txt")):
-            original = with_transcript(clip, folder, file).text
+            original = described(clip, {".txt": folder.listing(file)})[0].text
         clip = replace(
             clip,
             id=clip.id.rpartition("/")[2],
@@ -94,7 +95,7 @@ def _read_libritts(folder: Folder) -> Iterator[Clip]:
             columns={"original_text": original},
         )
         file = None if normalised else folder.find(f"{key}.normalized.txt")
-        yield with_transcript(clip, folder, file) if file else clip
+        yield from described(clip, {".txt": folder.listing(file)} if file else {})
 
 
 def find_vctk(folder: Folder) -> Part | None:
@@ -110,6 +111,7 @@ def find_vctk(folder: Folder) -> Part | None:
         if is_original
         else f"audio in {audio}/ with transcripts in {texts}/",
         lambda: _read_vctk(reopen(), audio, texts, language),
+        lacks_text=True,
     )
 
 
@@ -117,7 +119,8 @@ def _read_vctk(root: Folder, audio: str, texts: str, language: str) -> Iterator[
     top = root.child(audio)
     for folder in top.walk():
         beside = PurePath(root.path, texts, PurePath(folder.path).relative_to(top.path))
-        transcripts = Folder(str(beside), "", root.settings) if os.path.isdir(beside) else None  # noqa: PTH112
+        label = root.label + texts + "/" + folder.label.removeprefix(top.label)
+        transcripts = Folder(str(beside), label, root.settings) if os.path.isdir(beside) else None  # noqa: PTH112
         previous = None
         for name in folder.audio():
             key = _MICROPHONE.sub("", without_suffix(name))
@@ -131,8 +134,9 @@ def _read_vctk(root: Folder, audio: str, texts: str, language: str) -> Iterator[
                 speaker=None if folder is top else folder.name,
                 language=language,
             )
-            file = transcripts and transcripts.find(f"{key}.txt")
-            yield with_transcript(clip, transcripts, file) if transcripts and file else clip
+            yield from described(
+                clip, files_beside(transcripts, f"{key}.wav") if transcripts else {}
+            )
 
 
 def _english(folder: Folder) -> str:

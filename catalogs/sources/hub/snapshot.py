@@ -3,10 +3,12 @@
 import io
 import posixpath
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any, BinaryIO, cast
 
 from catalogs.audio.decode import UnreadableAudio, probe
@@ -14,14 +16,18 @@ from catalogs.audio.recording import MISSING
 from catalogs.clip import AudioRef, Clip, Seconds
 from catalogs.hub.client import Repo
 from catalogs.hub.files import HubFile
+from catalogs.sources.formats.beside.sidecars import SIDECARS, described
 from catalogs.sources.formats.file_sets import is_parquet
 from catalogs.sources.formats.parquet import describe_parquet, read_parquet
+from catalogs.sources.formats.unread import UnreadFiles, may_hold_text
 from catalogs.sources.formats.webdataset import is_tar, read_webdataset
 from catalogs.sources.hub.matching import Chosen
 from catalogs.sources.hub.skimming import Skimmer
-from catalogs.sources.listing import Listing, SourceError
+from catalogs.sources.languages import UNKNOWN
+from catalogs.sources.listing import UNSTATED, Listing, SourceError
 from catalogs.sources.paths import is_audio, without_suffix
 from catalogs.sources.tables.manifests import Table, is_table, read_table
+from catalogs.sources.tree import is_ignored
 from configs.sources import SourceSettings
 
 Reader = Callable[[], Iterator[Clip]]
@@ -34,7 +40,11 @@ _FORCED = {"manifest": "table", "ljspeech": "table", "speechwash": "parquet"}
 class Snapshot:
     def __init__(self, repo: Repo, sha: str, settings: SourceSettings) -> None:
         self.repo, self.sha, self._settings = repo, sha, settings
-        self.files = repo.files(sha)
+        self.files = {
+            path: file
+            for path, file in repo.files(sha).items()
+            if not (settings.ignore and is_ignored(path, settings))
+        }
         self._seconds_per_byte: dict[str, float] = {}
 
     def recognise(self, chosen: Sequence[Chosen]) -> tuple[str, Reader]:
@@ -54,7 +64,7 @@ class Snapshot:
             )
         files = kinds[kind]
         if kind == "folder":
-            return "audio files, with any transcripts beside them", lambda: map(self._bare, files)
+            return "audio files, with any transcripts beside them", partial(self._loose, files)
         listings = list(map(self._listing, files))
         if kind == "parquet":
             told = f"Parquet ({describe_parquet(listings[0])})"
@@ -118,6 +128,25 @@ class Snapshot:
                 paths.setdefault(key, []).append(path)
         return paths
 
+    def _loose(self, files: Sequence[Chosen]) -> Iterator[Clip]:
+        stems = {without_suffix(path) for path in self.files if is_audio(path)}
+        unread = UnreadFiles(
+            lambda: (
+                self._listing(Chosen(path, UNKNOWN, UNSTATED))
+                for path in self._paths
+                if may_hold_text(posixpath.basename(path))
+                and not re.search(r"(^|/)\.", path)
+                and not (without_suffix(path) in stems and path.lower().endswith(SIDECARS))
+            )
+        )
+        clips = (clip for file in files for clip in described(self._bare(file), self._beside(file)))
+        checks = self._settings.layout == "auto" and self._settings.columns.text != ""
+        return unread.checked(clips) if checks else clips
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        return sorted(self.files)
+
     def _bare(self, file: Chosen) -> Clip:
         stem = without_suffix(file.path)
         audio = AudioRef(self._file(file.path).url)
@@ -125,21 +154,21 @@ class Snapshot:
         clip = replace(clip, stated_duration=self._length(file.path))
         if self._settings.columns.speaker == "folder":
             clip = replace(clip, speaker=posixpath.basename(posixpath.dirname(file.path)) or None)
-        if captions := self._beside(stem, ".srt", ".vtt"):
-            clip = replace(
-                clip, captions=self._file(captions).url, captions_encoding=self._settings.encoding
-            )
-        if transcript := self._beside(stem, ".txt", ".lab"):
-            lines = self._listing(replace(file, path=transcript)).lines()
-            clip = replace(clip, text="\n".join(lines).strip() or None)
         return clip
 
-    def _beside(self, stem: str, *suffixes: str) -> str | None:
-        return next((stem + suffix for suffix in suffixes if stem + suffix in self.files), None)
+    def _beside(self, file: Chosen) -> dict[str, Listing]:
+        stem, paths = without_suffix(file.path), self._paths
+        later = map(paths.__getitem__, range(bisect_left(paths, f"{stem}."), len(paths)))
+        return {
+            path[len(stem) :].lower(): self._listing(replace(file, path=path))
+            for path in takewhile(lambda path: path.startswith(f"{stem}."), later)
+            if not is_audio(path)
+        }
 
 
 def _tables(chosen: Sequence[Chosen]) -> list[Chosen]:
     """metadata.* or manifest.* where there is one. A bare .json is mostly some tool's settings."""
-    tables = [file for file in chosen if is_table(file.path)]
+    sounds = {without_suffix(file.path) for file in chosen if is_audio(file.path)}
+    tables = [f for f in chosen if is_table(f.path) and without_suffix(f.path) not in sounds]
     main = {posixpath.dirname(f.path): f for f in tables if _MAIN_TABLE.search(f.path)}
     return list(main.values()) or [file for file in tables if not file.path.endswith(".json")]

@@ -3,56 +3,58 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from difflib import SequenceMatcher
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from catalogs.sources.listing import LINE_TOO_LONG, LONGEST_LINE, Listing, SourceError
-from catalogs.sources.paths import is_audio
+from catalogs.sources.paths import SAMPLED_PATHS, is_audio
+from catalogs.sources.tables.cells import DELIMITERS, Dialect, is_quoted, loose_cells, split_cells
+from catalogs.sources.tables.headerless import headerless_dialect
 from catalogs.sources.tables.json_rows import BadRow, Numbered
 from catalogs.sources.tables.roles import Roles, find_roles, plain
 
-_DELIMITERS = "\t|;,"
-_LINES_EXAMINED = 50
+_HEADER_WITHIN = 50
 _MOST_LINES_IN_A_CELL = 200
-
-csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-
-
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str
-    columns: list[str]
-    lines_before_data: int
-    quoted: bool  # If not, a quote is part of the text, and a row is exactly one line.
-    has_header: bool = True
+_LEFT_OUT = ("_", "-")  # In `source.fields`.
 
 
 def find_dialect(listing: Listing) -> Dialect:
-    """The header is the line, below any titles, in which most columns have a known role."""
-    lines = list(islice(listing.lines(), _LINES_EXAMINED))
+    lines = list(islice(listing.lines(), SAMPLED_PATHS))
     if _is_pipes_saved_as_commas(lines):
         raise SourceError(
             f"{listing.label} has | between its columns, but a spreadsheet has saved it with "
             "commas and quotes added. Edit the original in a text editor instead."
         )
+    header = find_header(listing, lines)
+    if header and listing.settings.fields:  # They may name the columns of a foreign header too.
+        roles = find_roles(header.columns, listing.settings.columns)
+        if "text" not in roles and len(listing.settings.fields) == len(header.columns):
+            return replace(header, columns=list(listing.settings.fields))
+    return header or headerless_dialect(listing, lines)
+
+
+def find_header(listing: Listing, lines: list[str]) -> Dialect | None:
+    """The line, below any titles, in which most columns have a known role."""
+    chosen = listing.settings.columns
+    chosen = chosen.model_copy(update={"text": chosen.text or None})
+    lines = lines[:_HEADER_WITHIN]
     best, most = None, (False, 0, 0)
     is_piped = 2 * sum("|" in line for line in lines) > sum(bool(line.strip()) for line in lines)
     for number, line in enumerate(lines, 1):
-        if any(is_audio(cell) for d in _DELIMITERS for cell in _loose_cells(line, d)):
+        if any(is_audio(cell) for d in DELIMITERS for cell in loose_cells(line, d)):
             break
         # Between pipes, commas are punctuation.
-        for delimiter in "|" if is_piped and "|" in line else reversed(_DELIMITERS):
-            cells = _loose_cells(line, delimiter)
-            roles = find_roles(filter(None, cells), listing.settings.columns)
+        for delimiter in "|" if is_piped and "|" in line else reversed(DELIMITERS):
+            cells = loose_cells(line, delimiter)
+            roles = find_roles(filter(None, cells), chosen)
             if delimiter == "|" and _is_id_and_word(cells, roles):
                 continue
             score = ("audio" in roles, len(roles), len(cells))
             if score > most and ("audio" in roles or len(roles) > 1):
-                best, most = Dialect(delimiter, cells, number, _is_quoted(line, delimiter)), score
+                best, most = Dialect(delimiter, cells, number, is_quoted(line, delimiter)), score
     if best is None:
-        return _headerless(listing, lines)
+        return None
     named = [plain(column) for column in best.columns]
     for column in find_roles(best.columns, listing.settings.columns).values():
         if named.count(plain(column)) > 1:
@@ -65,10 +67,6 @@ def _is_id_and_word(cells: list[str], roles: Roles) -> bool:
     return len(roles) == 1 and cells[0] not in roles.values() and any(map(str.isdigit, cells[0]))
 
 
-def _is_quoted(first_line: str, delimiter: str) -> bool:
-    return delimiter in ",;" or first_line.lstrip().startswith('"')
-
-
 def _is_pipes_saved_as_commas(lines: list[str]) -> bool:
     rows = [line for line in lines if line.strip(",; ")]
     if not rows or not all(re.match(r'"?[^",;\t]+"?\|', line) for line in rows):
@@ -76,86 +74,44 @@ def _is_pipes_saved_as_commas(lines: list[str]) -> bool:
     return any(re.match(r'"[^"|]+\|', line) or line.endswith((",,", ";;")) for line in rows)
 
 
-def _headerless(listing: Listing, lines: list[str]) -> Dialect:
-    """LJSpeech's `id|text|normalised text`, Piper's `id|speaker|text`, or a file and its text."""
-    for delimiter in _DELIMITERS:
-        clips = [
-            (number, cells)
-            for number, line in enumerate(lines)
-            if (cells := _trimmed(_loose_cells(line, delimiter)))
-            and (is_audio(cells[0]) or (delimiter == "|" and "|" in line))
-        ]
-        rows = [(number, cells) for number, cells in clips if len(cells) > 1]  # Those with a text.
-        if not rows or 2 * len(clips) < sum(bool(line.strip(_DELIMITERS + " ")) for line in lines):
-            continue
-        widths = [len(cells) for _, cells in rows]
-        width = max(sorted(set(widths)), key=widths.count)
-        if width == 2 or (width == 3 and delimiter == "|"):
-            last = (
-                _two_columns([cells for _, cells in rows if len(cells) == 3])
-                if width == 3
-                else ["text"]
-            )
-            return Dialect(
-                delimiter,
-                ["audio", *last],
-                clips[0][0],
-                _is_quoted(lines[rows[0][0]], delimiter),
-                False,
-            )
-    first = next((line for line in lines if line.strip()), None)
-    if first is None:
-        raise SourceError(f"{listing.label} is empty.")
-    raise SourceError(
-        f"{listing.label} has no header that names the audio column; it starts '{first[:80]}'. "
-        "Add one, such as file_name,text, or name the column: --set source.columns.audio=NAME."
-    )
-
-
-def _two_columns(rows: list[list[str]]) -> list[str]:
-    alike = sum(
-        SequenceMatcher(None, second[:200].lower(), third[:200].lower(), False).ratio() > 0.6
-        for _, second, third in rows
-    )
-    if 2 * alike >= len(rows):
-        return ["text", "normalized_text"]
-    _, second, third = zip(*rows, strict=True)
-    if _are_names(second) and not (_are_names(third) and len(set(third)) < len(set(second))):
-        return ["speaker", "text"]
-    return ["text", "speaker" if _are_names(third) else "normalized_text"]
-
-
-def _are_names(cells: Sequence[str]) -> bool:
-    """Speakers are single words, or a few words that come back."""
-    if len(set(cells)) < len(cells) and all(len(cell.split()) <= 3 for cell in cells):
-        return True
-    return all(re.fullmatch(r"[\w.-]*", cell, re.ASCII) for cell in cells)
-
-
 def delimited_rows(listing: Listing, dialect: Dialect, unescape: bool = True) -> Numbered:
     """Each row with its line number. `unescape` undoes a spreadsheet's quoting of single cells."""
     columns = _distinct(dialect.columns)
     width = len(columns)
     unnamed = [name for name, given in zip(columns, dialect.columns, strict=True) if not given]
+    left_out = [n for n, given in zip(columns, dialect.columns, strict=True) if given in _LEFT_OUT]
+    # Without a header, a row that lacks its speaker would have its text taken for one.
+    least = width if dialect.layout and columns[-1] == "text" and width > 2 else 0
+    delimiter, has_marks = dialect.delimiter, dialect.delimiter not in "( "
     lines = _Lines(islice(enumerate(listing.lines(), 1), dialect.lines_before_data, None))
     for number, line in lines:
         if len(line) > LONGEST_LINE:
             yield number, BadRow(LINE_TOO_LONG, line)
             continue
-        cells = [cell.strip() for cell in line.split(dialect.delimiter)]
+        cells = line.split(delimiter)
+        if len(cells) > width or not has_marks:
+            cells = split_cells(line, delimiter)
+        cells = [cell.strip() for cell in cells]
         if '"' in line and dialect.quoted:
             cells = _quoted_cells(line, lines, dialect) or cells
-        elif '"' in line and unescape:
+        elif '"' in line and unescape and has_marks:
             cells = _with_quoted_breaks(line, lines, dialect) or list(map(_unescaped, cells))
+        if dialect.text_runs_on and any(cells[width:]):
+            cells = [cell.strip() for cell in split_cells(line, delimiter, width)]
         if not any(cells) or cells == dialect.columns or _is_comment(line, cells):
             continue
         if any(cells[width:]):
             yield number, BadRow("row has more cells than the table has columns", line)
             continue
+        if len(cells) < least:
+            yield number, BadRow("row has fewer cells than the table has columns", line)
+            continue
         row = dict(zip(columns, cells + [""] * (width - len(cells)), strict=False))
         for name in unnamed:
             if not row[name]:
                 del row[name]
+        for name in left_out:
+            del row[name]
         yield number, row
 
 
@@ -220,15 +176,6 @@ def _names_audio(line: str, dialect: Dialect) -> bool:
     return any(is_audio(cell.strip(' "')) for cell in line.split(dialect.delimiter))
 
 
-def _loose_cells(line: str, delimiter: str) -> list[str]:
-    if delimiter in ",;":
-        line = line[:LONGEST_LINE]
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    else:
-        cells = line.split(delimiter)
-    return [cell.strip().strip('"') for cell in cells]
-
-
 def _unescaped(cell: str) -> str:
     inner = cell[1:-1]
     is_escaped = len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in inner.replace('""', "")
@@ -237,12 +184,6 @@ def _unescaped(cell: str) -> str:
 
 def _is_comment(line: str, cells: list[str]) -> bool:
     return line.startswith("#") and not any(cells[1:]) and not is_audio(cells[0])
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
 
 
 def _distinct(columns: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Which column holds the audio, the text, the speaker and so on."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterable
 
 from catalogs.sources.listing import Listing, SourceError
@@ -22,6 +23,14 @@ _USUAL_NAMES = {
     "channel": "channel channel_selector",
 }
 _SPAN_ROLES = ("offset", "end", "channel")
+_UNITS = ("", "s", "sec", "secs", "seconds", "ms", "msec", "millis", "milliseconds")
+_MILLISECONDS = re.compile("(ms|msec|millis|milliseconds)$")
+# These are times only as a pair, of a start with an end or a length.
+_PAIRED_WORDS = {
+    "offset": "start begin onset offset segment_start seg_start t_start time_start tmin xmin stime",
+    "end": "end stop finish segment_end seg_end t_end time_end tmax xmax etime offset",
+    "duration": "duration dur length",
+}
 
 Roles = dict[str, str]  # Role: column.
 
@@ -32,6 +41,15 @@ def plain(name: str) -> str:
 
 
 _PLAIN_NAMES = {role: list(map(plain, names.split())) for role, names in _USUAL_NAMES.items()}
+_PAIRED_NAMES = {
+    role: [
+        plain(word) + time + unit
+        for unit in _UNITS
+        for word in words.split()
+        for time in ("", "time")
+    ]
+    for role, words in _PAIRED_WORDS.items()
+}
 
 
 def find_roles(columns: Iterable[str], chosen: ColumnRoles, embedded: bool = False) -> Roles:
@@ -50,7 +68,36 @@ def find_roles(columns: Iterable[str], chosen: ColumnRoles, embedded: bool = Fal
         free = (by_name[n] for n in names if n in by_name and by_name[n] not in roles.values())
         if column := next(free, None):
             roles[role] = column
+    if not embedded and not ("offset" in roles and "end" in roles):
+        roles |= _paired_times(by_name, roles, by_hand)
     return roles
+
+
+def _paired_times(by_name: dict[str, str], roles: Roles, by_hand: dict[str, str]) -> Roles:
+    """`offset` is a start, but beside `onset` or `start` it is the end."""
+    taken = {
+        column for role, column in roles.items() if role in by_hand or role not in _PAIRED_NAMES
+    }
+    times = {role: roles[role] for role in _PAIRED_NAMES if role in by_hand and role in roles}
+    if "offset" in roles and "duration" in roles and "onset" not in by_name:
+        return {}
+    for role, names in _PAIRED_NAMES.items():
+        free = (by_name[name] for name in names if name in by_name and by_name[name] not in taken)
+        if role == "duration" and ("end" in times or role in roles):
+            times |= {role: roles[role]} if role in roles else {}
+        elif role not in by_hand and (column := next(free, None)):
+            times[role] = column
+            taken.add(column)
+    return times if "offset" in times and len(times) > 1 else {}
+
+
+def in_milliseconds(column: str) -> bool:
+    return bool(_MILLISECONDS.search(plain(column)))
+
+
+def setting(role: str, column: str) -> str:
+    """As it is typed in a shell."""
+    return shlex.quote(f"source.columns.{role}={column}")
 
 
 def check_roles(listing: Listing, columns: Collection[str], needs_audio: bool = True) -> None:

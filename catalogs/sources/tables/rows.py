@@ -10,7 +10,7 @@ from catalogs.clip import AudioRef, Clip, Seconds
 from catalogs.sources.languages import is_known, to_bcp47
 from catalogs.sources.listing import Listing
 from catalogs.sources.paths import AudioPaths, UnusablePath
-from catalogs.sources.tables.roles import Roles, find_roles
+from catalogs.sources.tables.roles import Roles, find_roles, in_milliseconds
 
 Row = dict[str, Any]
 
@@ -18,14 +18,24 @@ _CHANNEL_NAMES = {"a": 0, "left": 0, "l": 0, "b": 1, "right": 1, "r": 1}
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '])\d{3}([.,])\d+")
+_HIDES_A_CUT = (".mp3", ".aac", ".wma", ".g722")  # These decode without complaint when cut short.
+_SURELY_SECONDS = 200
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "-"}
 
 
 class RowReader:
-    def __init__(self, listing: Listing, paths: AudioPaths, decimal_comma: bool = False) -> None:
+    def __init__(
+        self,
+        listing: Listing,
+        paths: AudioPaths,
+        decimal_comma: bool = False,
+        states_lengths: bool = True,
+    ) -> None:
         self._listing = listing
         self._paths = paths
         self._decimal_comma = decimal_comma
+        self._states_lengths = states_lengths
+        self._is_in_milliseconds = lru_cache(maxsize=256)(in_milliseconds)
         self._roles = lru_cache(maxsize=256)(self._find_roles)
 
     def clip(self, row: Row, where: str, inside: tuple[AudioRef, str, str] | None = None) -> Clip:
@@ -43,7 +53,7 @@ class RowReader:
             except UnusablePath as error:
                 return self._listing.unusable(str(error), where, repr((take, row)), own_id)
         try:
-            offset, duration, is_span = self._span(take)
+            offset, duration, is_span = self._span(take, roles)
         except ValueError:
             offset, duration, is_span = 0.0, None, False
             problem = "offset, end or duration is no number of seconds"
@@ -51,7 +61,10 @@ class RowReader:
         channel = None if named is None else _channel(named)
         if channel is None and named not in (None, ""):
             row[roles["channel"]] = named  # A broadcaster, say.
-        audio = AudioRef(path, offset, duration if is_span else None, channel, member)
+        at_least = 0.0
+        if duration and not is_span and path[-5:].lower().endswith(_HIDES_A_CUT):
+            at_least = _least_length(duration) if self._states_lengths else 0.0
+        audio = AudioRef(path, offset, duration if is_span else None, channel, member, at_least)
         return Clip(
             own_id or default_id,
             audio,
@@ -77,30 +90,40 @@ class RowReader:
             else self._listing.language
         )
 
-    def _span(self, take: Row) -> tuple[Seconds, Seconds | None, bool]:
+    def _span(self, take: Row, roles: Roles) -> tuple[Seconds, Seconds | None, bool]:
         """A duration cuts the recording only together with an offset; alone it is a claim."""
-        offset = self._seconds(take["offset"]) if "offset" in take else None
-        end = self._seconds(take["end"]) if "end" in take else None
+        offset = self._seconds(take["offset"], roles["offset"]) if "offset" in take else None
+        end = self._seconds(take["end"], roles["end"]) if "end" in take else None
         if end is not None:
-            if end <= (offset or 0):
+            if end <= (offset or 0) or (offset is None and "offset" in take):
                 raise ValueError
             return offset or 0.0, round(end - (offset or 0), 9), True
         try:
-            duration = self._seconds(take.get("duration")) or None  # NeMo: 0 is to the end.
+            stated = (
+                self._seconds(take["duration"], roles["duration"]) if "duration" in take else None
+            )
         except ValueError:
             if offset is not None:
                 raise
-            duration = None
-        return offset or 0.0, duration, offset is not None
+            stated = None
+        is_left_empty = "end" in take or (offset and take.get("duration") == "")
+        if offset is not None and stated is None and is_left_empty:
+            raise ValueError
+        return offset or 0.0, stated or None, offset is not None  # NeMo: 0 is to the end.
 
-    def _seconds(self, value: Any) -> Seconds | None:
+    def _seconds(self, value: Any, column: str) -> Seconds | None:
         if isinstance(value, str):
             value = parse_seconds(value, self._decimal_comma)
         if value is None or value != value:
             return None
         if not isinstance(value, int | float) or not 0 <= value < 1e9:
             raise ValueError
-        return float(value)
+        return value / 1000 if self._is_in_milliseconds(column) else float(value)
+
+
+def _least_length(stated: Seconds) -> Seconds:
+    """Tables round, and decoders differ. A very large number may be in another unit."""
+    return max(0.0, 0.8 * stated - 0.5) if stated < _SURELY_SECONDS else 0.0
 
 
 def parse_seconds(text: str, decimal_comma: bool = False) -> Seconds | None:

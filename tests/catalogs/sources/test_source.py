@@ -5,6 +5,7 @@ import tracemalloc
 
 import pytest
 
+from catalogs.audio.decode import UnreadableAudio, read_audio
 from catalogs.clip import AudioRef, Clip
 from catalogs.sources.ids import with_unique_ids
 from catalogs.sources.languages import to_bcp47
@@ -26,6 +27,12 @@ from tests.support.corpora import facts, jsonl, listed, write_tree
         ("zh-TW", ["zh-TW", "zh_Hant_TW"]),
         ("es-419", ["es_419"]),
         ("sr-Latn", ["sr-latn"]),
+        ("ru", ["Русский", "РУССКИЙ", "俄语"]),
+        ("zh", ["中文", "普通话", "中文 (简体)"]),
+        ("hi", ["हिन्दी", "हिंदी"]),
+        ("de", ["Deutsch", "allemand"]),
+        ("es", ["Español", "espanol"]),
+        ("vi", ["Tiếng Việt"]),
         ("und", [None, "", "und", "../.."]),
         ("und-x-secrets", ["../../secrets"]),
     ],
@@ -66,6 +73,27 @@ def test_language_and_split_choose_among_labels_and_fill_in_gaps(manifest):
     }
     assert facts(listed(manifest, split="test"), "split") == {"2": "test", "3": "test"}
     assert len(listed(manifest, limit=2)) == 2
+
+
+@pytest.mark.parametrize(
+    "label", ["Русский", "中文", "한국어", "ქართული", "Неведомый", "Klingonese"]
+)
+def test_a_stated_language_is_never_replaced(tmp_path, label):
+    write_tree(tmp_path, {"a.csv": f"file,language\na.wav,\nb.wav,{label}\n"})
+    assert facts(listed(tmp_path / "a.csv", language="en"), "language") == {"a": "en"}
+
+
+def test_links_that_lead_nowhere_cost_only_their_own_clip(tmp_path):
+    write_tree(tmp_path, {"a.wav": None})
+    links = {"self.wav": "self.wav", "x": "y", "y": "x", "list.csv": "list.csv", "gone.txt": "no"}
+    for name, target in links.items():
+        (tmp_path / name).symlink_to(target)
+    with pytest.raises(SourceError, match=r"list\.csv is a link that leads back to itself"):
+        listed(tmp_path)
+    good, broken = listed(tmp_path, ignore="list.csv")
+    assert len(read_audio(good.audio)[0])
+    with pytest.raises(UnreadableAudio):
+        read_audio(broken.audio)
 
 
 def test_a_choice_that_leaves_nothing_names_what_there_is(manifest):

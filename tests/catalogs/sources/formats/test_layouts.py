@@ -205,7 +205,7 @@ def test_what_is_no_corpus_says_so(tmp_path):
     for name, message in [
         ("x", "Found no audio files or manifest"),
         ("x/loader.py", "no code is run"),
-        ("x/list.xlsx", "spreadsheet as CSV"),
+        ("x/list.xlsx", "cannot be opened as a spreadsheet"),
         ("x/a.jsonl", "lists no clips"),
         ("y", "does not exist"),
     ]:
@@ -263,6 +263,6 @@ def test_real_corpora(layout, present, id, text, speaker):
 def test_a_list_that_cannot_be_read_is_not_passed_over(tmp_path, name, content, cause):
     others = {"config.json": '{\n"prompt": "a.wav"\n}', "clip_durations.tsv": "a\tb\n1\t2"}
     assert len(listed(write_tree(tmp_path, {"a.wav": None} | others))) == 1
-    with pytest.raises(SourceError, match=f"{name}.*{cause}"):
+    with pytest.raises(SourceError, match=f"(?s){name}.*{cause}"):
         listed(write_tree(tmp_path, {name: content}))
     assert len(listed(tmp_path, layout="folder")) == 1

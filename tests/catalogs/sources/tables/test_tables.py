@@ -188,7 +188,7 @@ def test_json_arrays_and_gzip(tmp_path):
         ('a|"Dr. Lee, he said|"Doctor Lee, he said\nb|Two|Two\n', None),
         ('a|"Dr. Lee, he said\nb|Two\n', None),
         ('a.wav|ann|"Dr. Lee, he said\nb.wav|ann|Two\n', "ann"),
-        ('a|"Dr. Lee, he said|ann\nb|Two|ann\n', "ann"),
+        ('a|"Dr. Lee, he said|0\nb|Two|0\n', "0"),
         ('id|text\na|"Dr. Lee, he said\nb|Two\n', None),
     ],
 )
@@ -201,9 +201,9 @@ def test_the_tables_that_tts_trainers_read(tmp_path, content, speaker):
 
 
 def test_no_local_path_reaches_an_id_or_a_source(tmp_path):
-    paths = [f"{tmp_path}/in/a.wav", "/home/ann/b.wav", "C:\\Users\\ann\\c.wav", "../up/d.wav"]
+    paths = [f"{tmp_path}/in/a.wav", "/home/ann/b.wav", "C:\\Users\\ann\\c.wav", "../wav/d.wav"]
     clips = table(tmp_path, "a.jsonl", jsonl(*({"audio_filepath": path} for path in paths)))
-    assert [clip.id for clip in clips] == ["in/a", "b", "c", "up/d"]
+    assert [clip.id for clip in clips] == ["in/a", "b", "c", "wav/d"]
     assert not any("ann" in clip.source or str(tmp_path) in clip.source for clip in clips)
 
 

@@ -1,0 +1,1 @@
+"""Files that describe one recording: transcripts, labels, TextGrids, JSON and captions."""
