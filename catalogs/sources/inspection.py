@@ -1,5 +1,6 @@
 """What a source holds, found without a model and in seconds."""
 
+import math
 import os
 import time
 from collections import Counter, defaultdict
@@ -31,9 +32,10 @@ class Patience:
     listing: float = 10.0
     decoding: float = 1.5
     headers: float = 2.0
+    always_decoded: int = 50  # Clips: on a busy machine, loading a decoder takes all that time.
 
 
-THOROUGH = Patience(*[float("inf")] * 3)
+THOROUGH = Patience(math.inf, math.inf, math.inf)
 
 
 @dataclass
@@ -119,7 +121,7 @@ class _Checker:
 
     def __init__(self, patience: Patience, checks: Counter[str]) -> None:
         self._left = {"decoded": patience.decoding, "header": patience.headers}
-        self._is_thorough = patience == THOROUGH
+        self._is_thorough, self._always_decoded = patience == THOROUGH, patience.always_decoded
         self._checks, self._seen = checks, 0
         self._bytes, self._seconds = Counter[str](), defaultdict[str, float](float)
 
@@ -142,9 +144,10 @@ class _Checker:
         # Inside an archive a clip has no size at hand, and is taken to be like the others.
         kind, size = audio.path[-4:].lower(), 1 if audio.member else size
         self._seen += 1
-        how = "decoded" if self._left["decoded"] > 0 else "header"
+        is_early = self._seen <= self._always_decoded
+        how = "decoded" if is_early or self._left["decoded"] > 0 else "header"
         is_sampled = not stated and (not self._bytes[kind] or not self._seen % _ONE_IN)
-        if self._left[how] <= 0 and not is_sampled:
+        if self._left[how] <= 0 and not is_early and not is_sampled:
             self._checks["size"] += 1
             return stated or size * self._seconds[kind] / self._bytes[kind]
         seconds = self._opened(clip, how)

@@ -47,7 +47,7 @@ def test_it_takes_the_settings_of_clean(corpus):
 
 def test_without_time_lengths_come_from_sizes_and_a_partial_count_says_so(corpus):
     source = open_source(corpus)
-    found = inspect_source(source, None, Patience(decoding=0, headers=0))
+    found = inspect_source(source, None, Patience(decoding=0, headers=0, always_decoded=0))
     assert found.by("speaker")["ann"].seconds == pytest.approx(4, abs=0.01)
     assert (found.checks["header"], found.is_whole) == (1, True)
     found = inspect_source(source, str(corpus), Patience(listing=0))
