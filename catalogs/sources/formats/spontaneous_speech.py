@@ -61,7 +61,7 @@ def _read(tables: list[Listing], reports: list[Listing]) -> Iterator[Clip]:
                 )
     for listing in tables:
         # The table spells out the language's name, and the file has its code.
-        for clip in Table(listing.with_roles(id="", language=""), unescape=False).clips():
+        for clip in Table(listing.with_roles(id="", language="")).clips():
             if not clip.audio.path:
                 yield clip
             elif clip.source.rpartition("/")[2].lower() not in reported:

@@ -145,10 +145,9 @@ def _quoted_cells(line: str, lines: _Lines, dialect: Dialect) -> list[str] | Non
     def up_to_the_next_row() -> Iterator[str]:
         yield line + "\n"
         for later in lines.peek():
-            if not _names_audio(line, dialect) or not _names_audio(later, dialect):
-                yield later + "\n"
-            else:
+            if _is_a_row(later, line, dialect):
                 return
+            yield later + "\n"
 
     reader = csv.reader(
         up_to_the_next_row(), delimiter=dialect.delimiter, skipinitialspace=True, strict=True
@@ -165,11 +164,19 @@ def _with_quoted_breaks(line: str, lines: _Lines, dialect: Dialect) -> list[str]
     """A spreadsheet quotes a cell that holds a tab or a line break, even in a TSV file."""
     cells = line.split(dialect.delimiter)
     left_open = [i for i, cell in enumerate(cells) if cell[:1] == '"' and cell.count('"') % 2]
-    if not left_open or not _names_audio(line, dialect):
+    if not left_open or not (dialect.layout or _names_audio(line, dialect)):
         return None
     if left_open[0] == len(cells) - 1 or len(cells) != len(dialect.columns):
         return _quoted_cells(line, lines, dialect)
     return None
+
+
+def _is_a_row(later: str, line: str, dialect: Dialect) -> bool:
+    """As opposed to the rest of a quoted cell of `line`."""
+    if _names_audio(line, dialect):
+        return _names_audio(later, dialect)
+    is_bare = bool(dialect.layout) and not dialect.quoted
+    return is_bare and dialect.delimiter in later.partition('"')[0]
 
 
 def _names_audio(line: str, dialect: Dialect) -> bool:

@@ -74,9 +74,12 @@ def headerless_dialect(listing: Listing, lines: list[str]) -> Dialect:
     if delimiter in ": ":  # Both also stand inside a text.
         width, rows = 2, [[cells[0], delimiter.join(cells[1:])] for cells in rows]
     full = [cells for cells in rows if len(cells) == width]
+    full = [cells for cells in full if cells[-1]] or full
     columns: list[Column] = list(zip(*full, strict=True))
     _refuse_unknown_header(listing, lines[:start], delimiter, columns)
-    if known := _known_layout(listing, delimiter, columns):
+    # In `a.wav|7|` the text may be what is missing.
+    is_cut = width == 2 and lines[start].rstrip().endswith("|") and not are_sentences(columns[1])
+    if not is_cut and (known := _known_layout(listing, delimiter, columns)):
         runs_on = delimiter == ":"
         return Dialect(delimiter, ["audio", *known[1]], start, quoted, known[0], runs_on)
     if listing.settings.columns.text == "":
@@ -96,7 +99,8 @@ def _file_column(fields: list[str]) -> int:
 
 
 def _is_remark(line: str) -> bool:
-    return line.startswith("#") and not any(mark in line for mark in "\t|")
+    is_comment = line.startswith("#") and not any(mark in line for mark in "\t|")
+    return is_comment or (len(line) == 5 and line.startswith("sep="))  # Which Excel reads.
 
 
 def _delimiter(lines: list[str], at: int) -> str:
@@ -126,8 +130,9 @@ def _listed_rows(lines: list[str], delimiter: str, at: int) -> list[tuple[int, l
         rows = [row for row in rows if len(row[1]) > 1]
         if rows[1:] and _is_header_above_ids(rows[0][1]):
             del rows[0]
-    trimmed = [(number, _trimmed(cells)) for number, cells in rows]
-    return trimmed if any(cells[1:] for _, cells in trimmed) else []
+    # Spreadsheets pad rows. But one empty cell does not make a row of another layout.
+    filled = max((len(_trimmed(cells[:])) for _, cells in rows), default=0)
+    return [(number, cells[:filled]) for number, cells in rows] if filled > 1 else []
 
 
 def _is_header_above_ids(first: list[str]) -> bool:
@@ -197,11 +202,13 @@ def _three_columns(name: str, files: Column, second: Column, third: Column) -> K
     )
     if mostly(_words(one) == _words(other) != [] for one, other in zip(second, third, strict=True)):
         return ljspeech
-    if not any(second) or _is_speaker_before_text(files, second, third):
+    if not any(second):
+        return None if all(map(_DECIMAL.fullmatch, third)) else piper
+    if _is_speaker_before_text(files, second, third):
         return piper
     if not are_sentences(second):
         return None
-    if _are_decimals(third):
+    if _are_decimals(third) and set(third) != {"0.0"}:
         return "LJSpeech with durations", ["text", "duration"]
     is_numbered = all(map(str.isdecimal, third)) and ("0" in third or len(set(third)) == 1)
     is_named_so = name.endswith("_list.txt") and not any(map(is_sentence, third))

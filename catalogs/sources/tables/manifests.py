@@ -162,8 +162,8 @@ def _with_missing_offsets(clips: Iterator[Clip], leaves_out_zero: bool) -> Itera
         assert clip is not None
         audio, length = clip.audio, clip.stated_duration
         if not leaves_out_zero and audio.duration is None and not audio.offset:
-            near = (before, following.audio if following else before)
-            if audio.path and any(a.path == audio.path and (a.offset or a.duration) for a in near):
+            near = following.audio if following and following.audio.path == audio.path else before
+            if near.path == audio.path != "" and (near.offset or near.duration):
                 clip = replace(clip, problem=clip.problem or _NO_OFFSET)
         elif length and audio.duration is None:
             if before.path == audio.path and before.offset >= length:

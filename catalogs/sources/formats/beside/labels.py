@@ -16,7 +16,7 @@ from catalogs.sources.tables.roles import find_roles, in_milliseconds, setting
 from catalogs.sources.tables.rows import Row, as_name, parse_seconds
 
 _CLOCK = r"(?:\d+:)?\d+:\d\d(?:[.,]\d+)?"
-_ANY = rf"{_CLOCK}|\d+(?:[.,]\d+)?"
+_ANY = rf"{_CLOCK}|\d+(?:[.,]\d+)?(?:[eE][-+]\d\d)?"
 _POINT = rf"{_CLOCK}|\d+\.\d+"
 _LABELS = [
     re.compile(rf"\s*({_ANY}) *([\t|;]) *({_ANY}) *(?:\2(.*))?"),
@@ -25,7 +25,9 @@ _LABELS = [
     re.compile(rf"\s*\[({_ANY})s? *(-*>|-|,) *({_ANY})s?\]:?(.*)"),  # As Whisper prints them.
 ]
 _STAMPED = re.compile(rf"\s*(?:[\[(]{_CLOCK}|\d+:\d\d:\d\d|{_CLOCK}\s*$|\d+\.\d{{6}}\t)")
-_TIMIT = re.compile(r"(\d{1,9}) +(\d{4,9}) +(\S.*)")
+_HAS_TIME = re.compile(r"^\s*\d|[\t|;,]\s*\d")
+_QUOTED = re.compile(r'"[\d.,:]+"([\t|;,])')
+_TIMIT = re.compile(r"(\d{1,9})[\s|;]+(\d{4,9})[\s|;]+(\S.*)")
 _TIMIT_RATE = 16_000
 _LEAST_SAMPLES = 3200
 _SAME_LENGTH: Seconds = 0.1
@@ -42,7 +44,7 @@ def timed_clips(clip: Clip, text: str) -> list[Clip] | None:
     spans = list(map(_label, lines))
     if mostly(spans):
         first = next(index for index, span in enumerate(spans) if span)  # Below any title.
-        if all(spans[first:]) and not any(line.lstrip()[0].isdigit() for line in lines[:first]):
+        if all(spans[first:]) and not any(map(_HAS_TIME.search, lines[:first])):
             return clips_of(clip, list(filter(None, spans)))
         return [replace(clip, problem=_NOT_UNDERSTOOD)]
     if 3 * sum(bool(_STAMPED.match(line)) for line in lines) >= len(lines) > 0:
@@ -51,14 +53,20 @@ def timed_clips(clip: Clip, text: str) -> list[Clip] | None:
 
 
 def _label(line: str) -> Span | None:
+    if quoted := _QUOTED.match(line):
+        line = "\t".join(loose_cells(line, quoted[1]))
     for pattern in _LABELS:
-        if found := pattern.fullmatch(line):
+        if (found := pattern.fullmatch(line)) and not _are_samples(found[1], found[3]):
             start, end = (parse_seconds(found[at], decimal_comma=True) or 0.0 for at in (1, 3))
             text = (found[4] or "").strip().rstrip("\t;")
             if found[2] in ",;" and text.startswith('"'):
                 text = loose_cells(text, found[2])[0]
             return Span(start, end, text)
     return None
+
+
+def _are_samples(start: str, end: str) -> bool:
+    return start.isdecimal() and end.isdecimal() and int(end) - int(start) >= _LEAST_SAMPLES
 
 
 def _in_samples(clip: Clip, lines: list[str]) -> list[Clip] | None:
@@ -77,6 +85,8 @@ def _in_samples(clip: Clip, lines: list[str]) -> list[Clip] | None:
     last = int(rows[-1][2])
     if abs(last / _TIMIT_RATE - length) < _SAME_LENGTH:  # A resampled copy keeps the old counts.
         rate = _TIMIT_RATE
+    elif last / 1000 < length + _SAME_LENGTH:  # They may as well be milliseconds.
+        return [replace(clip, problem=_NOT_UNDERSTOOD)]
     if speaker := re.search(r"(?:^|/)DR\d/(\w{5})/[^/]+$", clip.source, re.IGNORECASE):
         clip = replace(clip, speaker=speaker[1])
     if len(rows) == 1 and int(rows[0][1]) == 0 and abs(last / rate - length) < _SAME_LENGTH:

@@ -43,6 +43,9 @@ SEGMENTS = [
         ("a.txt", "0.5 2.0 One, two.\n2.0 3.0 Three."),
         ("a.txt", "[00:00.500 --> 00:02.000]  One, two.\n[00:02.000 --> 00:03.000]  Three."),
         ("a.TXT", "8000 32000 One, two.\n32000 48000 Three.\n"),
+        ("a.txt", "8000\t32000\tOne, two.\n32000\t48000\tThree.\n"),
+        ("a.txt", '"0.5"\t"2"\t"One, two."\n"2"\t"3"\t"Three."'),
+        ("a.txt", "5.0E-01\t2\tOne, two.\n2.0E+00\t3\tThree."),
         ("a.lab", "0.5\t2.0\tOne, two.\n2.0\t3.0\tThree."),
         ("a.csv", 'file,start,end,text\na.wav,0.5,2,"One, two."\na.wav,2,3,Three.'),
         ("a.csv", "Onset;Offset;Transcript\n0,5;2;One, two.\n2;3;Three."),
@@ -78,11 +81,17 @@ def test_numbers_that_are_spoken_stay(tmp_path, text):
         "[00:00:01] One, two.\n[00:00:02] Three.",
         "0:00\nOne, two.\n0:02\nThree.",
         "0.5\t2.0\tOne.\n2.0\tx\tTwo.\n2.5\t3.0\tThree.",
+        "n/a\t1.0\tOne.\n1.0\t2.0\tTwo.\n2.5\t3.0\tThree.",
         "1.000000\t1.000000\tA point",
     ],
 )
 def test_times_that_give_no_span_never_become_text(tmp_path, content):
     assert [bool(clip.problem) for clip in read(tmp_path, "a.txt", content)] == [True]
+
+
+def test_numbers_that_may_be_samples_or_milliseconds_cut_nothing(tmp_path):
+    (clip,) = listed(write_tree(tmp_path, {"a.wav": noise(5), "a.txt": "0 4800 Hello there."}))
+    assert clip.problem == "transcript has times that are not understood"
 
 
 def test_captions_saved_as_txt_are_captions(tmp_path):

@@ -120,6 +120,22 @@ def test_fields_that_do_not_fit_are_refused(tmp_path):
         read(tmp_path, content, fields="name,speaker,text")
 
 
+@pytest.mark.parametrize("content", [rows("7|", "7|"), rows("|0", "|0")])
+def test_an_empty_text_column_does_not_make_the_speaker_the_text(tmp_path, content):
+    with pytest.raises(SourceError, match="do not settle"):
+        read(tmp_path, content)
+
+
+def test_a_list_that_is_mostly_untranscribed_keeps_its_columns(tmp_path):
+    clips = read(tmp_path, "sep=|\n" + rows("ann|", "ann|", "ann|", f"ann|{ONE}"))
+    assert [(clip.speaker, clip.text) for clip in clips] == [("ann", None)] * 3 + [("ann", ONE)]
+
+
+def test_a_quoted_line_break_is_kept_and_an_open_quote_takes_no_row(tmp_path):
+    clips = read(tmp_path, rows(ONE, '"Two\nlines."', '"Open', 'Closed."'))
+    assert [clip.text for clip in clips] == [ONE, "Two\nlines.", '"Open', 'Closed."']
+
+
 def test_a_row_without_its_speaker_is_dropped(tmp_path):
     clips = read(tmp_path, rows(f"ann|{ONE}", f"ann|{TWO}", ONE))
     assert clips[2].problem == "row has fewer cells than the table has columns"
