@@ -22,6 +22,7 @@ FIRST_ROWS = 5
 EXAMPLES = 3
 _PASSED_OVER_EXAMPLES = 10
 _LONGEST_DECODED: Seconds = 120.0
+_SLOWEST = 6  # A network or a slow disk takes no CPU, and may take this many times as long.
 _ONE_IN = 1000  # Once time is short, the headers that are still read.
 
 
@@ -29,7 +30,7 @@ _ONE_IN = 1000  # Once time is short, the headers that are still read.
 class Patience:
     """The seconds that each kind of work may take. Infinite: it is done for every clip."""
 
-    listing: float = 10.0
+    listing: float = 10.0  # Of CPU, so that a busy machine gives the same counts.
     decoding: float = 1.5
     headers: float = 2.0
     always_decoded: int = 50  # Clips: on a busy machine, loading a decoder takes all that time.
@@ -80,14 +81,15 @@ def inspect_source(source: Source, folder: str | None, patience: Patience) -> In
     """`folder` is where to look for files that were passed over, if the source is one."""
     found, used = Inspection(), _UsedFiles()
     checker = _Checker(patience, found.checks)
-    deadline = time.monotonic() + patience.listing
+    deadline = time.monotonic() + patience.listing * _SLOWEST
+    cpu_deadline = time.process_time() + patience.listing
     with _telling(used.add):
         for clip in source.clips():
             if folder:
                 used.add(clip.audio.path)
                 used.add(clip.captions or "")
             _count(clip, checker, found)
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline or time.process_time() > cpu_deadline:
                 found.is_whole = False
                 break
     if folder and found.is_whole and not source.settings.limit:
