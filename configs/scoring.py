@@ -11,7 +11,17 @@ from configs.sources import SourceSettings
 
 # Those that need no download, and that keep up with several times real time on one core.
 QUICK = ("dnsmos", "vqscore", "pesq", "estoi", "sdr", "si_sdr", "mcd", "lsd")
-METRICS = (*QUICK[:2], "nisqa", "utmos", *QUICK[2:], "speechbertscore", "lps", "spksim", "cacc")
+METRICS = (
+    *QUICK[:2],
+    "distill_mos",
+    "nisqa",
+    "utmos",
+    *QUICK[2:],
+    "speechbertscore",
+    "lps",
+    "spksim",
+    "cacc",
+)
 
 
 class ScoreSettings(Settings):

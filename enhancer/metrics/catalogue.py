@@ -113,6 +113,12 @@ def _vqscore(*_: object) -> Measure:
     return _alone(load_vqscore().score)
 
 
+def _distill_mos(_: ScoreSettings, device: str) -> Measure:
+    from enhancer.metrics.opinion import load_distill_mos
+
+    return _alone(load_distill_mos(device))
+
+
 def _nisqa(*_: object) -> Measure:
     from enhancer.metrics.opinion import load_nisqa
 
@@ -169,6 +175,7 @@ CATALOGUE = {
     for metric in (
         Metric("dnsmos", "DNSMOS", _dnsmos, more_columns=_DNSMOS_PARTS),
         Metric("vqscore", "VQScore", _vqscore),
+        Metric("distill_mos", "Distill-MOS", _distill_mos),
         Metric("nisqa", "NISQA", _nisqa),
         Metric("utmos", "UTMOS", _utmos),
         Metric("pesq", "PESQ", _intrusive(intrusive.pesq_wb, "pesq"), True),

@@ -33,8 +33,8 @@ def score(
         typer.Option(
             metavar="A,B",
             help="quick (the default, which downloads nothing), all, or a list from: dnsmos, "
-            "vqscore, nisqa, utmos, cacc, and with a reference pesq, estoi, sdr, si_sdr, mcd, "
-            "lsd, speechbertscore, lps, spksim.",
+            "vqscore, distill_mos, nisqa, utmos, cacc, and with a reference pesq, estoi, sdr, "
+            "si_sdr, mcd, lsd, speechbertscore, lps, spksim.",
         ),
     ] = None,
     out: Annotated[
