@@ -86,7 +86,7 @@ def read_config(group: str, config: str | Path) -> dict[str, Any]:
         return values
     if str(parent) not in presets:
         raise SettingsError(f"{path} extends '{parent}'. Presets: {', '.join(sorted(presets))}.")
-    return _merge(read_config(group, parent), values)
+    return merge(read_config(group, parent), values)
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -96,6 +96,13 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, dict)
         flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
     return flat
+
+
+def unflatten(flat: Mapping[str, Any]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in flat.items():
+        _assign(values, key, value)
+    return values
 
 
 def split_names(value: Any) -> Any:
@@ -118,17 +125,18 @@ def _parse(text: str | bytes, origin: str) -> Any:
         raise SettingsError(f"{origin} is not UTF-8 text: {str(error).splitlines()[0]}.") from None
 
 
-def _merge(base: dict[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def merge(base: dict[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay `over` on `base`, in place."""
     for key, value in over.items():
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        base[key] = _merge(base[key], value) if both else value
+        base[key] = merge(base[key], value) if both else value
     return base
 
 
 def _assign(values: dict[str, Any], dotted: str, value: Any) -> None:
     for name in reversed(dotted.split(".")):
         value = {name: value}
-    _merge(values, value)
+    merge(values, value)
 
 
 def _keys(annotation: Any, prefix: str = "") -> Iterator[str]:

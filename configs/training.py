@@ -1,4 +1,4 @@
-"""Settings of `speechwash train`. The defaults are the recipe of the shipped compact models."""
+"""Settings of `speechwash train`. The defaults train the compact models from scratch."""
 
 from typing import Annotated, Any, Literal, get_args
 
@@ -26,7 +26,15 @@ def _known_rate(rate: int) -> int:
 Rate = Annotated[int, AfterValidator(_known_rate)]
 Rates = Annotated[list[Rate], Field(min_length=1)]
 Degradation = Literal[
-    "noise", "reverberation", "rumble", "wind", "clipping", "band_limit", "codec", "packet_loss"
+    "noise",
+    "reverberation",
+    "rumble",
+    "wind",
+    "colour",
+    "clipping",
+    "band_limit",
+    "codec",
+    "packet_loss",
 ]
 MetricName = Literal["PESQ", "ESTOI", "SI-SDR", "LSD", "DNSMOS"]
 Chance = Annotated[float, Field(ge=0, le=1)]
@@ -37,8 +45,8 @@ Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str)
 class DataSettings(Settings):
     speech: Texts = []  # Anything that `clean` reads.
     noise: Texts = []
-    rooms: Texts = []  # Recorded room responses; without any, rooms are simulated.
-    simulated_rooms: PositiveInt = 400
+    rooms: Texts = []  # Measured responses. Those in one subfolder are of one room.
+    simulated_rooms: int = Field(400, ge=0)  # They are used beside the measured ones.
     remove_hiss: bool = True
     folder: str | None = None  # Where prepared audio lies, if not in the run's own folder.
     held_out_share: Chance = 0.08  # Of speakers, noises and rooms, chosen by a hash of the name.
@@ -50,19 +58,30 @@ class SimulationSettings(Settings):
     rate_weights: dict[Rate, PositiveFloat] = {}  # Laid over RATE_WEIGHTS.
     target: Literal["shifted", "early", "unshifted"] = "shifted"
     early_ms: NonNegativeFloat = 50
-    untouched: Chance = 0.06
-    noise: Chance = 0.85
+    untouched: Chance = 0.08
+    noise: Chance = 0.8
     snr_db: Range = (-3, 22)
-    faint_noise: Chance = 0.15  # Share of the noise that is drawn from `faint_snr_db` instead.
+    faint_noise: Chance = 0.25  # Share of the noise that is drawn from `faint_snr_db` instead.
     faint_snr_db: Range = (22, 42)
     synthetic_noise: Chance = 0.55  # Share of noise layers that are made, not recorded.
-    reverberation: Chance = 0.25
-    rumble: Chance = 0.35
+    reverberation: Chance = 0.45
+    vary_rooms: bool = True  # Calibrate each response, resize its room, and make it drier.
+    rumble: Chance = 0.3
     rumble_snr_db: Range = (-8, 22)
-    wind: Chance = 0.05
+    wind: Chance = 0.03
     wind_snr_db: Range = (-10, 15)
+    colour: Chance = 0.04
+    denoiser: Chance = 0.1
+    gain_control: Chance = 0.12
     # Chances of 0, 1, 2 and 3 out of clipping, band limit, codec and packet loss.
-    further: tuple[Chance, Chance, Chance, Chance] = (0.62, 0.29, 0.07, 0.02)
+    further: tuple[Chance, Chance, Chance, Chance] = (0.55, 0.36, 0.07, 0.02)
+    further_shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat, PositiveFloat] = (
+        3,
+        5,
+        10,
+        2,
+    )
+    codec_chains: Chance = 0.2  # Share of coded clips that are coded again.
     speed: Range = (0.85, 1.15)
     equaliser_db: NonNegativeFloat = 3.5
     level_jump: Chance = 0.1
@@ -74,6 +93,7 @@ class SimulationSettings(Settings):
 class CurationSettings(Settings):
     model: str | None = None  # A VQScore checkpoint. Default: this run's own, else the shipped one.
     cut: float | None = None  # Default: the cut that is stored with the model.
+    opinion_share: Chance = 1  # Of the hours, kept from the speakers that Distill-MOS rates best.
     cleanest_share: Chance = 0.5  # Of the kept hours at each rate, for the last fine-tune.
     cleanest_sources: Texts = []  # Patterns of sources to use for it instead.
 
@@ -84,16 +104,17 @@ class LossSettings(Settings):
     snr: float = 0.02
     loudness: float = 1.5
     log_spectrum: float = 0
+    mel: float = 0
     semamba: float = 0  # The paper's five terms; needs a network in a published layout.
 
 
-class PolishLossSettings(LossSettings):
+class GanLossSettings(LossSettings):
+    complex: float = 15
     loudness: float = 2
-    log_spectrum: float = 0.05
+    mel: float = 0.3
 
 
-class RealtimeLossSettings(PolishLossSettings):
-    loudness: float = 1.5
+class RealtimeLossSettings(LossSettings):
     log_spectrum: float = 0.03
 
 
@@ -122,13 +143,18 @@ class GanStage(StageSettings):
     steps: PositiveInt = 1_300
     batch: PositiveInt = 16
     learning_rate: PositiveFloat = 2e-3
-    loss: PolishLossSettings = PolishLossSettings()
+    loss: GanLossSettings = GanLossSettings()
     # "finetune" is the paper's baseline: the regression network itself meets the discriminator.
     mode: Literal["residual", "finetune"] = "residual"
-    adversarial: float = 0.01
-    feature_matching: float = 0.2
+    # A Whisper (Hub id or folder) whose features it reads, or "multi_band", the paper's.
+    discriminator: str = "openai/whisper-tiny"
+    adversarial: float = 1
+    feature_matching: float = 1
+    # With a Whisper: the gradient of those two losses, against that of the others.
+    adversarial_ratio: NonNegativeFloat = 2
     discriminator_width: PositiveInt = 32
-    discriminator_learning_rate: PositiveFloat = 5e-4
+    discriminator_learning_rate: PositiveFloat = 1.5e-3
+    room_tone_db: float | None = Field(-60, lt=0)  # Added to targets, against their speech.
 
 
 class FinetuneStage(GanStage):
@@ -153,6 +179,9 @@ class RealtimeGanStage(GanStage):
     steps: PositiveInt = 500
     batch: PositiveInt = 8
     learning_rate: PositiveFloat = 1e-4
+    discriminator: str = "multi_band"
+    discriminator_learning_rate: PositiveFloat = 5e-4
+    room_tone_db: float | None = Field(None, lt=0)
     adversarial: float = 0.05
     feature_matching: float = 0.5
     mode: Literal["residual", "finetune"] = "finetune"

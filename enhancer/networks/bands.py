@@ -23,7 +23,7 @@ from enhancer.kernels.operands import (
     TAP_SCALE,
     BandEnds,
 )
-from enhancer.spectral.stft import Stft
+from enhancer.spectral.stft import WINDOW_MS, Stft
 
 # (bins in a band, bands): 100 Hz wide where harmonics matter, 2 kHz wide above 12 kHz.
 TIERS = ((4, 10), (8, 10), (16, 5), (24, 5), (40, 4), (80, 6))
@@ -72,10 +72,10 @@ def _hop_rotation(bins: int, device: torch.device) -> Tensor:
 
 
 @lru_cache
-def excitation(device: torch.device) -> Tensor:
+def excitation(device: torch.device, window_ms: int = WINDOW_MS) -> Tensor:
     """The spectrum of a loop of white noise: the same at every rate and in every run."""
-    stft = Stft(48_000)
-    noise = np.random.RandomState(0).standard_normal(EXCITATION_FRAMES * stft.hop)
+    stft = Stft(48_000, window_ms // 2, window_ms=window_ms)
+    noise = np.random.RandomState(0).standard_normal(EXCITATION_FRAMES * Stft(48_000).hop)
     looped = np.concatenate([noise, noise[: stft.hop]])
     with torch.inference_mode(False):
         spectrum = stft.analyse_frames(torch.from_numpy(looped).unfold(0, stft.size, stft.hop))
@@ -139,16 +139,16 @@ class BandEncoder(nn.Module):
 
 
 class BandDecoder(nn.Module):
-    """Tokens and each bin's own features -> [CONTROLS, batch, frames, bins]."""
+    """Tokens and each bin's own features -> [controls, batch, frames, bins]."""
 
-    def __init__(self, width: int, hidden: int = 16) -> None:
+    def __init__(self, width: int, hidden: int = 16, controls: int = CONTROLS) -> None:
         super().__init__()
         self.norm = nn.RMSNorm(width, eps=1e-5)
         self.tiers = nn.ModuleList(nn.Linear(width, size * hidden) for size, _ in TIERS)
         self.local = nn.Linear(FEATURES, hidden, bias=False)
         # Zero controls pass the input through, which is where training starts.
-        self.control_weight = nn.Parameter(torch.zeros(CONTROLS, hidden))
-        self.control_bias = nn.Parameter(torch.zeros(CONTROLS, 1))
+        self.control_weight = nn.Parameter(torch.zeros(controls, hidden))
+        self.control_bias = nn.Parameter(torch.zeros(controls, 1))
 
     def spread(self, tokens: Tensor, bins: int) -> list[Tensor]:
         """For each tier, [batch, frames, its bins * hidden]: what the tokens say to each bin."""
@@ -165,7 +165,7 @@ class BandDecoder(nn.Module):
         hidden = torch.cat(self.spread(tokens, bins), dim=2).view(-1, self.local.out_features)
         hidden = functional.silu(torch.addmm(hidden, features.flatten(0, 2), self.local.weight.T))
         controls = torch.addmm(self.control_bias, self.control_weight, hidden.T)
-        return controls.float().view(CONTROLS, batch, frames, bins)
+        return controls.float().view(-1, batch, frames, bins)
 
 
 def band_ends(encoder: BandEncoder, decoder: BandDecoder) -> BandEnds:

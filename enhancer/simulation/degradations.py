@@ -1,16 +1,10 @@
 """What happens to speech on its way into a corpus. Each keeps the length and the alignment."""
 
-import io
-
 import numpy as np
-import soundfile
 from scipy import fft
 
-from catalogs.audio.resample import resample
 from enhancer.simulation.filtering import rms
 
-CODECS = {"mp3": ("MP3", "MPEG_LAYER_III"), "vorbis": ("OGG", "VORBIS"), "opus": ("OGG", "OPUS")}
-OPUS_RATES = (8_000, 16_000, 24_000, 48_000)
 PACKET_MS = 20
 LONGEST_BURST = 10
 
@@ -43,22 +37,6 @@ def band_limit(
     hertz = fft.rfftfreq(len(waveform), 1 / sample_rate).astype(np.float32)
     ramp = np.clip((cutoff_hz - hertz) / (skirt * cutoff_hz), 0, 1)
     return fft.irfft(fft.rfft(waveform) * (ramp * ramp * (3 - 2 * ramp)), len(waveform))
-
-
-def transcode(waveform: np.ndarray, sample_rate: int, codec: str, compression: float) -> np.ndarray:
-    """Through a real encoder and back. `compression` runs from 0 (best) to just under 1."""
-    rate = next(r for r in OPUS_RATES if r >= sample_rate) if codec == "opus" else sample_rate
-    headroom = np.float32(1.5 * np.abs(waveform).max() + 1e-9)
-    container, subtype = CODECS[codec]
-    encoded = io.BytesIO()
-    with soundfile.SoundFile(
-        encoded, "w", rate, 1, subtype, format=container, compression_level=compression
-    ) as file:
-        file.write(resample(waveform / headroom, sample_rate, rate))
-    # Each container records its encoder's delay, and the decoder takes it off again.
-    decoded, _ = soundfile.read(io.BytesIO(encoded.getvalue()), dtype="float32")
-    decoded = resample(decoded, rate, sample_rate)[: len(waveform)]
-    return np.pad(decoded, (0, len(waveform) - len(decoded))) * headroom
 
 
 def lose_packets(

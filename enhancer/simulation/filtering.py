@@ -1,8 +1,11 @@
-"""Resampling and equalising in one pass through the FFT, which leaves the treble intact."""
+"""Filters on NumPy waveforms. Resampling goes through the FFT, which leaves the treble intact."""
 
 import numpy as np
+import torch
 from numpy.random import Generator
 from scipy import fft
+
+from enhancer.spectral.stft import Stft
 
 CURVE_HZ = np.geomspace(20, 24_000, 96)
 
@@ -38,6 +41,15 @@ def convolve(waveform: np.ndarray, response: np.ndarray) -> np.ndarray:
     """As long as `waveform`."""
     size = fft.next_fast_len(len(waveform) + len(response), real=True)
     return fft.irfft(fft.rfft(waveform, size) * fft.rfft(response, size), size)[: len(waveform)]
+
+
+def analyse(stft: Stft, waveform: np.ndarray) -> np.ndarray:
+    return stft.analyse(torch.from_numpy(waveform)[None])[0].numpy()
+
+
+def synthesise(stft: Stft, spectrum: np.ndarray, samples: int) -> np.ndarray:
+    frames = torch.from_numpy(spectrum.astype(np.complex64))
+    return stft.synthesise(frames[None], samples)[0].numpy()
 
 
 def wander(rng: Generator, samples: int, knots: int, spread_db: float) -> np.ndarray:

@@ -96,12 +96,20 @@ class Pool:
         stop = end if samples is None else min(end, start + offset + samples)
         return self._audio[start + offset : stop] * np.float32(1 / 32767)
 
-    def pick(self, rng: np.random.Generator) -> np.void:
-        return self.index[np.searchsorted(self._cumulative_weight, rng.random())]
+    def pick(self, rng: np.random.Generator, by_length: bool = True) -> np.void:
+        weights = self._weights_by_length if by_length else self._weights_by_count
+        return self.index[np.searchsorted(weights, rng.random())]
 
     @cached_property
-    def _cumulative_weight(self) -> np.ndarray:
+    def _weights_by_length(self) -> np.ndarray:
+        return self._cumulative_weights(self.seconds)
+
+    @cached_property
+    def _weights_by_count(self) -> np.ndarray:
+        return self._cumulative_weights(np.ones(len(self)))
+
+    def _cumulative_weights(self, sizes: np.ndarray) -> np.ndarray:
         # A group counts less than in proportion, so that one long-winded speaker cannot dominate.
-        groups, seconds = self.index["group"], self.seconds
-        total = np.cumsum(seconds * np.bincount(groups, seconds)[groups] ** -0.3)
+        groups = self.index["group"]
+        total = np.cumsum(sizes * np.bincount(groups, sizes)[groups] ** -0.3)
         return total / total[-1]

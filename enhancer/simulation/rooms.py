@@ -3,11 +3,14 @@
 import numpy as np
 from numpy.random import Generator
 from scipy import fft
+from scipy.ndimage import gaussian_filter1d
 
 from configs.errors import import_extra
-from enhancer.simulation.filtering import convolve, rms
+from enhancer.simulation.filtering import CURVE_HZ, convolve, rms
 
 ROOM_RATE = 48_000
+DIRECT_S = 0.0015  # How far the direct sound spreads on either side of its peak.
+MOST_COLOUR = np.log(10**1.5)  # 15 dB
 IMAGE_ORDER = 6
 TAIL_BANDS_HZ = (0, 350, 1400, 4000, 9000, 16_000, ROOM_RATE)
 
@@ -55,6 +58,43 @@ def simulate_room(rng: Generator) -> np.ndarray:
 
 def direct_path(response: np.ndarray) -> int:
     return int(np.abs(response).argmax())
+
+
+def has_direct_path(response: np.ndarray, sample_rate: int) -> bool:
+    """False where a reflection is the strongest peak, so that the target would come late."""
+    before = response[: max(0, direct_path(response) - int(DIRECT_S * sample_rate))]
+    return bool(np.dot(before, before) < 0.1 * np.dot(response, response))
+
+
+def calibrate(response: np.ndarray, sample_rate: int) -> np.ndarray:
+    """Without the broad colour and the phase of the loudspeaker and microphone that measured it.
+
+    No listener could tell those from the talker's own, so a model that is asked to undo them
+    learns to turn reverberant speech down.
+    """
+    margin = int(2 * DIRECT_S * sample_rate)
+    response = np.pad(response, (max(0, 2 * margin - direct_path(response)), 0))
+    delay, size = direct_path(response), fft.next_fast_len(2 * len(response) + 1024, real=True)
+    taper = np.clip(1.5 - 1.5 * (np.arange(len(response)) - delay) / margin, 0, 1)
+    whole = fft.rfft(response, size)
+    direct = fft.rfft(response * taper.astype(np.float32), size)
+    edges = np.unique((CURVE_HZ[::4] * size / sample_rate).astype(int).clip(0, len(whole) - 1))
+    widths = np.diff(edges, append=len(whole))
+    level = gaussian_filter1d(
+        np.log(np.add.reduceat(np.abs(whole) ** 2, edges) / widths + 1e-12), 1
+    )
+    gains = np.exp(-0.5 * (level - np.median(level)).clip(-MOST_COLOUR, MOST_COLOUR))
+    gains = np.interp(np.arange(len(whole)), edges + widths / 2, gains).astype(np.float32)
+    flat = fft.irfft(whole * direct.conj() * (gains / (np.abs(direct) + 1e-12)), size)
+    return np.roll(flat, delay)[: len(response)]
+
+
+def vary(rng: Generator, response: np.ndarray, sample_rate: int) -> np.ndarray:
+    """The same room with the talker nearer, and with more furniture."""
+    after = np.arange(len(response), dtype=np.float32) - direct_path(response)
+    seconds = np.maximum(after / sample_rate - DIRECT_S, 0)
+    nearer = 1 - (1 - 10 ** (min(0, rng.uniform(-14, 5)) / 20)) * np.minimum(seconds / DIRECT_S, 1)
+    return response * nearer * np.exp(-max(0, rng.uniform(-5, 12)) * seconds)
 
 
 def reverberate(

@@ -1,7 +1,7 @@
 """Draws speech, noise and rooms from their pools, and makes a degraded clip and its target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -9,21 +9,20 @@ from scipy.fft import next_fast_len
 
 from catalogs.audio.resample import resample
 from configs.training import RATE_WEIGHTS, RATES, SimulationSettings
-from enhancer.simulation import degradations, noises
+from enhancer.simulation import codecs, degradations, devices, noises
 from enhancer.simulation.filtering import CURVE_HZ, random_curve, refilter, rms, wander
 from enhancer.simulation.pool import Pool
-from enhancer.simulation.rooms import reverberate
+from enhancer.simulation.rooms import calibrate, reverberate, vary
 from enhancer.simulation.voices import whisper
 
-ACOUSTIC = ("reverberation", "noise", "rumble", "wind")
+RECORDING = ("reverberation", "noise", "rumble", "wind", "colour", "denoiser", "gain_control")
 FURTHER = ("clipping", "band_limit", "codec", "packet_loss")
 SUPPORTED_SHARE = 0.83  # Of the Nyquist frequency, that a target must reach to be used at a rate.
-COMPRESSION = {"mp3": (0.5, 0.99), "vorbis": (0.6, 1.0), "opus": (0.9, 0.985)}
 FADE_S = 0.01
 
 
 @dataclass(frozen=True)
-class Example:
+class TrainingPair:
     degraded: np.ndarray
     target: np.ndarray
     bandwidth: float  # Hz. The target says nothing about what lies above.
@@ -42,7 +41,7 @@ class Simulator:
         weights = RATE_WEIGHTS | self.settings.rate_weights
         return {rate: weights[rate] for rate in self.settings.rates if len(self.speech_at[rate])}
 
-    def example(self, rng: Generator, sample_rate: int, samples: int) -> Example:
+    def example(self, rng: Generator, sample_rate: int, samples: int) -> TrainingPair:
         narrow = rng.random() < self.settings.narrow_targets
         pool = self.speech if narrow else self.speech_at[sample_rate]
         dry, bandwidth = self.draw_speech(rng, pool, sample_rate, samples)
@@ -59,7 +58,7 @@ class Simulator:
             gain = _level_jump(rng, samples, sample_rate)
             degraded, target = degraded * gain, target * gain
         level = np.float32(10 ** (rng.uniform(-42, -15) / 20) / rms(degraded))
-        return Example(degraded * level, target * level, bandwidth)
+        return TrainingPair(degraded * level, target * level, bandwidth)
 
     def degrade(
         self, rng: Generator, dry: np.ndarray, sample_rate: int, kinds: Sequence[str]
@@ -69,8 +68,7 @@ class Simulator:
         for kind in kinds:
             match kind:
                 case "reverberation":
-                    room = self.rooms.pick(rng)
-                    response = resample(self.rooms.read(room), int(room["rate"]), sample_rate)
+                    response = self._draw_room(rng, sample_rate)
                     audio, target = reverberate(
                         dry, response, sample_rate, settings.target, settings.early_ms
                     )
@@ -104,11 +102,17 @@ class Simulator:
                     audio = degradations.band_limit(
                         audio, sample_rate, float(cutoff), rng.uniform(0.01, 0.12)
                     )
+                case "colour":
+                    audio = devices.colour(rng, audio, sample_rate)
+                case "denoiser":
+                    audio = devices.denoise_crudely(rng, audio, sample_rate)
+                case "gain_control":
+                    # The talker's own dynamics cannot be told from it, so the target keeps it.
+                    gain = devices.gain_control(rng, audio, sample_rate)
+                    audio, target = audio * gain, target * gain
                 case "codec":
-                    codec = list(COMPRESSION)[rng.integers(len(COMPRESSION))]
-                    audio = degradations.transcode(
-                        audio, sample_rate, codec, rng.uniform(*COMPRESSION[codec])
-                    )
+                    for _ in range(1 + (rng.random() < settings.codec_chains)):
+                        audio = codecs.transcode_at_random(rng, audio, sample_rate)
                 case "packet_loss":
                     audio = degradations.lose_packets(
                         audio, sample_rate, rng.uniform(0.05, 0.25), rng
@@ -119,13 +123,24 @@ class Simulator:
         settings = self.settings
         if rng.random() < settings.untouched:
             return []
-        acoustic = [kind for kind in ACOUSTIC if rng.random() < getattr(settings, kind)]
+        recording = [kind for kind in RECORDING if rng.random() < getattr(settings, kind)]
         count = rng.choice(4, p=np.divide(settings.further, sum(settings.further)))
-        chosen = rng.choice(len(FURTHER), count, replace=False)
-        kinds = acoustic + [FURTHER[index] for index in sorted(chosen)]
+        shares = np.divide(settings.further_shares, sum(settings.further_shares))
+        chosen = rng.choice(len(FURTHER), count, replace=False, p=shares)
+        kinds = recording + [FURTHER[index] for index in sorted(chosen)]
         if "band_limit" in kinds and "reverberation" not in kinds and rng.random() < 0.25:
             kinds.sort(key=lambda kind: kind != "band_limit")  # Narrow speech under wide noise.
         return kinds
+
+    def _draw_room(self, rng: Generator, sample_rate: int) -> np.ndarray:
+        room = self.rooms.pick(rng, by_length=False)
+        response, rate = self.rooms.read(room), int(room["rate"])
+        if not self.settings.vary_rooms:
+            return resample(response, rate, sample_rate)
+        resized = 100 * round(rate * rng.uniform(0.8, 1.2) / 100)
+        return vary(
+            rng, calibrate(resample(response, resized, sample_rate), sample_rate), sample_rate
+        )
 
     def draw_speech(
         self, rng: Generator, pool: Pool, sample_rate: int, samples: int
@@ -198,6 +213,14 @@ class Simulator:
         if rng.random() < 0.75:
             babble = noises.diffuse(rng, babble, sample_rate)
         return babble * wander(rng, samples, 3, 2)
+
+
+def with_room_tone(
+    rng: Generator, pair: TrainingPair, sample_rate: int, level_db: float
+) -> TrainingPair:
+    """A studio's faint, steady floor under the target, whose pauses hiss removal left ragged."""
+    tone = noises.room_tone(rng, len(pair.target), sample_rate)
+    return replace(pair, target=degradations.add_noise(pair.target, tone, -level_db))
 
 
 def _looped(rng: Generator, pool: Pool, entry: np.void, samples: int) -> np.ndarray:

@@ -1,10 +1,9 @@
 """Work on clean speech: taking its own hiss out, and turning it into a whisper."""
 
 import numpy as np
-import torch
 from scipy.ndimage import uniform_filter, uniform_filter1d
 
-from enhancer.simulation.filtering import rms
+from enhancer.simulation.filtering import analyse, rms, synthesise
 from enhancer.spectral.stft import BIN_HZ, Stft
 
 QUIET_SHARE = 0.1
@@ -12,20 +11,10 @@ DEEPEST_CUT = 0.1
 RUMBLE_BINS = 150 // BIN_HZ
 
 
-def _analyse(stft: Stft, waveform: np.ndarray) -> np.ndarray:
-    return stft.analyse(torch.from_numpy(waveform)[None])[0].numpy()
-
-
-def _synthesise(stft: Stft, spectrum: np.ndarray, samples: int) -> np.ndarray:
-    return stft.synthesise(torch.from_numpy(spectrum.astype(np.complex64))[None], samples)[
-        0
-    ].numpy()
-
-
 def remove_hiss(waveform: np.ndarray, sample_rate: int) -> np.ndarray:
     """Subtract the clip's own stationary floor. A model whose targets hiss learns to keep hiss."""
     stft = Stft(sample_rate, hop_ms=10, root_window=False)
-    spectrum = _analyse(stft, waveform)
+    spectrum = analyse(stft, waveform)
     power = spectrum.real**2 + spectrum.imag**2 + np.float32(1e-20)
     loudness = np.log(power).mean(axis=1)
     quiet = power[loudness <= np.quantile(loudness, QUIET_SHARE)]
@@ -35,15 +24,15 @@ def remove_hiss(waveform: np.ndarray, sample_rate: int) -> np.ndarray:
     local = np.maximum(uniform_filter(power, (5, 3), output=np.float64), 1e-20)
     floor = np.minimum(quiet.mean(axis=0), 2 * np.quantile(local, 2 * QUIET_SHARE, axis=0))
     gain = uniform_filter(np.maximum(1 - 2 * floor / local, DEEPEST_CUT), (3, 3))
-    return _synthesise(stft, spectrum * gain, len(waveform))
+    return synthesise(stft, spectrum * gain, len(waveform))
 
 
 def whisper(rng: np.random.Generator, waveform: np.ndarray, sample_rate: int) -> np.ndarray:
     """Noise under the speech's envelope, so that a model does not equate speech with pitch."""
     stft = Stft(sample_rate)
-    spectrum = _analyse(stft, waveform)
+    spectrum = analyse(stft, waveform)
     envelope = np.sqrt(np.abs(uniform_filter1d(np.abs(spectrum) ** 2, 300 // BIN_HZ, axis=1)))
     thin = np.minimum(np.arange(stft.bins) * BIN_HZ / rng.uniform(600, 1400), 1) ** 2
-    breath = _analyse(stft, rng.standard_normal(len(waveform), np.float32))
-    whispered = _synthesise(stft, breath * envelope * thin, len(waveform))
+    breath = analyse(stft, rng.standard_normal(len(waveform), np.float32))
+    whispered = synthesise(stft, breath * envelope * thin, len(waveform))
     return whispered * np.float32(rms(waveform) / rms(whispered))

@@ -37,15 +37,16 @@ class Stft:
     sample_rate: int
     hop_ms: int = 20
     root_window: bool = True
+    window_ms: int = WINDOW_MS
 
     @property
     def size(self) -> int:
-        return even_samples(WINDOW_MS, self.sample_rate)
+        return even_samples(self.window_ms, self.sample_rate)
 
     @property
     def hop(self) -> int:
         if self.root_window:
-            return self.size * self.hop_ms // WINDOW_MS
+            return self.size * self.hop_ms // self.window_ms
         return even_samples(self.hop_ms, self.sample_rate)
 
     @property

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from enhancer.training.run import Run, hold_to
+from configs.training import TrainSettings
+from enhancer.training.recipes import RECIPE_FILE, as_begun, hold_to, read_recipe
+from enhancer.training.run import TrainingRun
 
+RECORD = Path("ablations", RECIPE_FILE)
 BASELINE = "shifted"
 STRICT_SHARE = 0.25  # The paper's strict cut kept a quarter of the hours.
 
@@ -18,14 +21,20 @@ class Arm:
     changes: dict[str, Any] = field(default_factory=dict)
 
 
-def arm_folder(run: Run, name: str) -> Path:
+def arm_folder(run: TrainingRun, name: str) -> Path:
     return run.folder / "ablations" / name
 
 
-def arms(run: Run) -> dict[str, Arm]:
+def shared_settings(folder: Path, settings: TrainSettings) -> TrainSettings:
+    """Every arm of the run in `folder` follows the recipe that the first was begun with."""
+    record = folder / RECORD
+    return as_begun(settings, read_recipe(record)) if record.exists() else settings
+
+
+def arms(run: TrainingRun) -> dict[str, Arm]:
     """In the order to train them. The first five share one budget, and the last three another."""
     recipe = {"seed", "simulation", "curation", "networks", "regression", "gan"}
-    hold_to(run.folder / "ablations" / "recipe.json", run.settings.model_dump(include=recipe))
+    hold_to(run.folder / RECORD, run.settings.model_dump(include=recipe))
     order = np.argsort(-run.scores)
     hours = np.cumsum(run.pools.speech.seconds[order])
     strict_cut = float(run.scores[order][np.searchsorted(hours, STRICT_SHARE * hours[-1])])

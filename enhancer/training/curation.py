@@ -1,4 +1,4 @@
-"""Scoring every target with VQScore, to leave out those that are not clean."""
+"""Scoring targets, to leave out those that are not clean: clips by VQScore, speakers by opinion."""
 
 import fnmatch
 import json
@@ -11,10 +11,14 @@ from configs.process.limits import usable_cores
 from configs.process.threads import in_threads
 from configs.training import CurationSettings
 from enhancer.inference.vqscore import VqScorer
+from enhancer.metrics.opinion import Predictor
 from enhancer.simulation.pool import Pool
 from enhancer.training.loop import Report
 
 CUTS = 12
+OPINION_SECONDS = 7.68  # What Distill-MOS hears at once.
+SECONDS_PER_RATING, MOST_RATINGS = 150, 8
+WIDE_BAND_RATE = 24_000
 
 
 def score_pool(pool: Pool, scorer: VqScorer, report: Report) -> np.ndarray:
@@ -26,6 +30,37 @@ def score_pool(pool: Pool, scorer: VqScorer, report: Report) -> np.ndarray:
         report(number / len(pool), "Scoring targets")
         scores[number] = score
     return scores
+
+
+def rate_speakers(pool: Pool, predict: Predictor, report: Report) -> np.ndarray:
+    """For each recording, its speaker's mean opinion score over a few of their longer clips."""
+    groups, ratings = pool.index["group"], np.zeros(len(pool.groups), np.float32)
+    order = np.lexsort((pool.seconds < OPINION_SECONDS / 2, groups))
+    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        report(groups[members[0]] / len(ratings), "Rating speakers")
+        count = min(1 + int(pool.seconds[members].sum() / SECONDS_PER_RATING), MOST_RATINGS)
+        longer = members[: max(1, len(members) // 2)]
+        sample = pool.index[longer[np.linspace(0, len(longer) - 1, count).astype(int)]]
+        ratings[groups[members[0]]] = np.mean(
+            [predict(pool.read(e, 0, int(OPINION_SECONDS * e["rate"])), e["rate"]) for e in sample]
+        )
+    return ratings[groups]
+
+
+def best_share(pool: Pool, scores: np.ndarray, share: float, kinds: np.ndarray) -> np.ndarray:
+    """A mask of the best `share` of the hours of each kind."""
+    keep = np.zeros(len(pool), bool)
+    for kind in np.unique(kinds):
+        members = np.flatnonzero(kinds == kind)
+        ranked = members[np.argsort(-scores[members], kind="stable")]
+        seconds = pool.seconds[ranked]
+        keep[ranked[np.cumsum(seconds) - seconds <= share * seconds.sum()]] = True
+    return keep
+
+
+def best_rated(pool: Pool, ratings: np.ndarray, share: float) -> np.ndarray:
+    """Full-band speech is scarce, so it competes only with its like."""
+    return best_share(pool, ratings, share, pool.index["rate"] > WIDE_BAND_RATE)
 
 
 def cleanest(pool: Pool, scores: np.ndarray, settings: CurationSettings) -> Pool:
@@ -40,13 +75,7 @@ def cleanest(pool: Pool, scores: np.ndarray, settings: CurationSettings) -> Pool
                 f"curation.cleanest_sources matches none of {', '.join(pool.sources)}."
             )
         return pool.where(keep)
-    keep = np.zeros(len(pool), bool)
-    for rate in np.unique(pool.index["rate"]):
-        members = np.flatnonzero(pool.index["rate"] == rate)
-        ranked = members[np.argsort(-scores[members])]
-        seconds = pool.seconds[ranked]
-        keep[ranked[np.cumsum(seconds) - seconds <= settings.cleanest_share * seconds.sum()]] = True
-    return pool.where(keep)
+    return pool.where(best_share(pool, scores, settings.cleanest_share, pool.index["rate"]))
 
 
 def write_report(folder: Path, pool: Pool, scores: np.ndarray, cut: float) -> str:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from enhancer.training.batches import Batch
 
-Figures = dict[str, Tensor]
+StepValues = dict[str, Tensor]
 Setting = TypeVar("Setting", bound=Hashable)
 EAGER_STEPS = 1  # They compile kernels, plan FFTs and create the optimisers' state.
 
@@ -21,21 +21,21 @@ EAGER_STEPS = 1  # They compile kernels, plan FFTs and create the optimisers' st
 class GraphedStep(Generic[Setting]):
     """One graph for each rate and setting. `step` must not wait for the GPU."""
 
-    def __init__(self, step: Callable[[Batch, Setting], Figures]) -> None:
+    def __init__(self, step: Callable[[Batch, Setting], StepValues]) -> None:
         self.step = step
         self.stream, self.memory = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
         self.seen = Counter[tuple[int, Setting]]()
         self.inputs: dict[int, Batch] = {}
-        self.graphs: dict[tuple[int, Setting], tuple[torch.cuda.CUDAGraph, Figures]] = {}
+        self.graphs: dict[tuple[int, Setting], tuple[torch.cuda.CUDAGraph, StepValues]] = {}
 
-    def __call__(self, batch: Batch, setting: Setting) -> Figures:
+    def __call__(self, batch: Batch, setting: Setting) -> StepValues:
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
-            figures = self._run(batch, setting)
+            values = self._run(batch, setting)
         torch.cuda.current_stream().wait_stream(self.stream)
-        return figures
+        return values
 
-    def _run(self, batch: Batch, setting: Setting) -> Figures:
+    def _run(self, batch: Batch, setting: Setting) -> StepValues:
         key = (batch.sample_rate, setting)
         self.seen[key] += 1
         if self.seen[key] <= EAGER_STEPS:
@@ -53,7 +53,7 @@ class GraphedStep(Generic[Setting]):
             captured = self.step(inputs, setting)
             graph.capture_end()
             self.graphs[key] = graph, captured
-        graph, figures = self.graphs[key]
+        graph, values = self.graphs[key]
         graph.replay()
         # Copied at once, since the graphs share their memory.
-        return dict(zip(figures, torch.stack(list(figures.values())), strict=True))
+        return dict(zip(values, torch.stack(list(values.values())), strict=True))

@@ -14,6 +14,7 @@ from lightning.fabric import Fabric
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
+from catalogs.atomic import replacing
 from configs.errors import SpeechwashError
 from configs.process.stopping import on_stop
 from configs.training import MachineSettings
@@ -84,9 +85,9 @@ class Loop:
                     saved_at = self.seconds
                 if progress >= 1 or stop:
                     break
-                figures = self.objective.step(next(stream), self.step, progress)
+                values = self.objective.step(next(stream), self.step, progress)
                 self.step += 1
-                recent.append({name: value.detach() for name, value in figures.items()})
+                recent.append({name: value.detach() for name, value in values.items()})
                 if self.step % LOG_EVERY == 0:
                     means = self._log(log, "train", recent)
                     if not math.isfinite(means["gradient_norm"]):
@@ -117,10 +118,10 @@ class Loop:
     def _save(self) -> None:
         state = {name: part.state_dict() for name, part in self.objective.state().items()}
         state |= {"format_version": STATE_VERSION, "step": self.step, "seconds": self.seconds}
-        partial = self.folder / f"{STATE_FILE}.partial"
-        self.fabric.save(partial, state)
         if self.fabric.is_global_zero:
-            partial.replace(self.folder / STATE_FILE)
+            with replacing(self.folder / STATE_FILE) as partial:
+                torch.save(state, partial)
+        self.fabric.barrier()
 
     def _validate(self, log: SummaryWriter | None, held_out: list[Batch]) -> dict[str, float]:
         self.objective.network.eval()
@@ -143,12 +144,12 @@ class Loop:
         self, log: SummaryWriter | None, group: str, steps: list[dict[str, Tensor]]
     ) -> dict[str, float]:
         series = defaultdict(list)
-        for figures in steps:
-            for name, value in figures.items():
+        for values in steps:
+            for name, value in values.items():
                 series[name].append(value)
         means = {
-            name: float(torch.stack(values).nan_to_num(math.nan, math.nan).nanmean())
-            for name, values in series.items()
+            name: float(torch.stack(history).nan_to_num(math.nan, math.nan).nanmean())
+            for name, history in series.items()
         }
         if log:
             for name, mean in means.items():

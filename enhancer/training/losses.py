@@ -36,6 +36,25 @@ def _analysis(milliseconds: int, sample_rate: int, device: torch.device) -> tupl
         )
 
 
+@lru_cache
+def mel_bank(size: int, sample_rate: int, bands: int, device: torch.device) -> Tensor:
+    """[bins, bands] up to 8 kHz, as Whisper's."""
+    from transformers.audio_utils import mel_filter_bank
+
+    top = min(TREBLE_HZ, sample_rate / 2)
+    bank = mel_filter_bank(size // 2 + 1, bands, 0, top, sample_rate, "slaney", "slaney")
+    with torch.inference_mode(False):
+        return torch.tensor(bank, dtype=torch.float32, device=device)
+
+
+def _mel_error(heard_power: Tensor, wanted_power: Tensor, bank: Tensor) -> Tensor:
+    """In log band energies. Added sound is the more audible, so it counts three times as much."""
+    heard, wanted = (power @ (bank / bank.sum(dim=0)) for power in (heard_power, wanted_power))
+    floor = 1e-6 * wanted.mean(dim=(1, 2), keepdim=True) + 1e-9
+    excess = ((heard + floor) / (wanted + floor)).log()
+    return (excess.abs() + 0.5 * excess).mean()
+
+
 def reconstruction_losses(
     estimate: Tensor, target: Tensor, sample_rate: int, weights: Mapping[str, float]
 ) -> dict[str, Tensor]:
@@ -52,6 +71,9 @@ def reconstruction_losses(
         for name, error in zip(("magnitude", "complex"), errors @ bin_weights, strict=True):
             if weights[name]:
                 add(name, error, share)
+        if weights["mel"]:
+            bank = mel_bank(len(window), sample_rate, 3 * milliseconds // 2, estimate.device)
+            add("mel", _mel_error(heard_power, wanted_power, bank), share)
         if milliseconds == 32 and weights["loudness"]:
             add("loudness", loudness_loss(heard_power, wanted_power, sample_rate))
         if milliseconds == 32 and weights["log_spectrum"]:

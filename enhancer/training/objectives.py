@@ -1,4 +1,4 @@
-"""What one training step of an enhancer does: regression, or a round against the discriminator."""
+"""What one training step of an enhancer does: restore a batch, and learn from its losses."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -8,18 +8,15 @@ from lightning.fabric import Fabric
 from torch import Tensor, nn
 
 from configs.errors import SettingsError
-from configs.training import GanStage, RealtimeExitsStage, StageSettings
+from configs.training import RealtimeExitsStage, StageSettings
 from enhancer.networks.bands import BandEncoder
 from enhancer.networks.causal import CausalNetwork
 from enhancer.networks.compact import CompactNetwork
-from enhancer.networks.discriminator import MultiBandDiscriminator
 from enhancer.networks.two_stage import TwoStage
 from enhancer.training.batches import Batch
 from enhancer.training.graphs import GraphedStep
 from enhancer.training.losses import low_pass, reconstruction_losses, semamba_losses
 from enhancer.training.optimiser import Optimiser
-
-CRITIC_DRIFT = 1e-2
 
 
 class Objective(Protocol):
@@ -29,7 +26,7 @@ class Objective(Protocol):
         """Everything that a checkpoint must hold, by name."""
 
     def step(self, batch: Batch, number: int, progress: float) -> dict[str, Tensor]:
-        """Learn from one batch, and return the figures to log."""
+        """Learn from one batch, and return the values to log."""
 
     def validate(self, batch: Batch) -> tuple[dict[str, Tensor], Tensor | None]:
         """The losses on a held-out batch, and audio to listen to."""
@@ -65,17 +62,9 @@ class _Restorer(nn.Module):
             setting = (exits[0], look_ahead) if exits else ()
             prediction = network.predict(batch.degraded, batch.sample_rate, *setting)
             return prediction.waveform, prediction.magnitude, prediction.phase
-        if not isinstance(network, TwoStage):
-            return (_first_stage(network, batch),)
-        with torch.no_grad():
-            estimate = _first_stage(network.regression.eval(), batch)
-        return (estimate + network.generator(batch.degraded, batch.sample_rate, estimate),)
-
-
-def _first_stage(network: nn.Module, batch: Batch) -> Tensor:
-    if isinstance(network, CompactNetwork):
-        return network(batch.degraded, batch.sample_rate, batch.guess)
-    return network(batch.degraded, batch.sample_rate)
+        first = network.regression.eval() if isinstance(network, TwoStage) else network
+        guess = [batch.guess] if isinstance(first, CompactNetwork) else []
+        return (network(batch.degraded, batch.sample_rate, *guess),)
 
 
 class Regression:
@@ -140,51 +129,11 @@ class Regression:
         return Depths(tuple(exits), int(rng.choice(offered.look_aheads)))
 
     def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
+        self.fabric.backward(torch.stack(list(terms.values())).sum(), model=self.restorer)
+        return self._update(terms)
+
+    def _update(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Apply the gradients of `terms`, and return the values to log."""
         loss = torch.stack(list(terms.values())).sum()
-        self.fabric.backward(loss, model=self.restorer)
-        figures = {"loss": loss, **terms, "gradient_norm": self.optimiser.step()}
-        return {name: value.detach() for name, value in figures.items()}
-
-
-class Adversarial(Regression):
-    """A Wasserstein loss and feature matching, on top of reconstruction."""
-
-    def __init__(self, fabric: Fabric, network: nn.Module, stage: GanStage) -> None:
-        super().__init__(fabric, network, stage)
-        self.stage = stage
-        self.discriminator = MultiBandDiscriminator(stage.discriminator_width)
-        self.critic = fabric.setup_module(self.discriminator)
-        self.critic_optimiser = Optimiser(
-            self.discriminator, "adamw", stage.discriminator_learning_rate, betas=(0.5, 0.9)
-        )
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {
-            "discriminator": self.discriminator,
-            "critic_descent": self.critic_optimiser,
-        }
-
-    def step(self, batch: Batch, number: int, progress: float) -> dict[str, Tensor]:
-        self.critic_optimiser.advance(progress)
-        return super().step(batch, number, progress)
-
-    def _learn(self, batch: Batch, depths: Depths) -> dict[str, Tensor]:
-        terms, estimate, target = self._reconstruct(batch, depths)
-
-        scores, _ = self.critic(torch.cat([target, estimate.detach()]), batch.sample_rate)
-        real, fake = scores.chunk(2)
-        distance = real.mean() - fake.mean()
-        self.fabric.backward(CRITIC_DRIFT * scores.square().mean() - distance, model=self.critic)
-        self.critic_optimiser.step()
-
-        # Past DDP and frozen: the discriminator learns nothing from this half of the step.
-        self.discriminator.requires_grad_(False).eval()
-        with self.fabric.autocast():
-            real, real_features = self.discriminator(target, batch.sample_rate)
-            fake, fake_features = self.discriminator(estimate, batch.sample_rate)
-        gaps = [(a - b).abs().mean() for a, b in zip(real_features, fake_features, strict=True)]
-        terms["adversarial"] = self.stage.adversarial * (real - fake).mean()
-        terms["feature_matching"] = self.stage.feature_matching * torch.stack(gaps).float().mean()
-        figures = self._descend(terms)
-        self.discriminator.requires_grad_(True).train()
-        return figures | {"wasserstein_distance": distance.detach()}
+        values = {"loss": loss, **terms, "gradient_norm": self.optimiser.step()}
+        return {name: value.detach() for name, value in values.items()}

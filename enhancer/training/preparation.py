@@ -15,7 +15,7 @@ from catalogs.audio.decode import UnreadableAudio, stream_audio
 from catalogs.audio.resample import resample
 from catalogs.audio.storage import without_secrets
 from catalogs.clip import Clip
-from catalogs.hash_sampling import hash_fraction as lot
+from catalogs.hash_sampling import hash_fraction
 from configs.errors import SettingsError
 from configs.process.limits import usable_cores
 from configs.process.threads import in_threads
@@ -23,7 +23,7 @@ from configs.sources import ColumnRoles, SourceSettings
 from configs.training import RATES, DataSettings
 from enhancer.inference.chunking import overlapping_chunks
 from enhancer.simulation.pool import Pool, Recording
-from enhancer.simulation.rooms import ROOM_RATE, direct_path, simulate_room
+from enhancer.simulation.rooms import ROOM_RATE, direct_path, has_direct_path, simulate_room
 from enhancer.simulation.voices import remove_hiss
 from enhancer.spectral.bandwidth import measure_bandwidth
 from enhancer.training.loop import Report
@@ -48,11 +48,14 @@ def prepare(folder: Path, data: DataSettings, report: Report) -> Pools:
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
         return Pools(
-            *(_pool(folder / kind, kind, data, report) for kind in ("speech", "noise", "rooms"))
+            *(
+                prepare_pool(folder / kind, kind, data, report)
+                for kind in ("speech", "noise", "rooms")
+            )
         )
 
 
-def _pool(folder: Path, kind: str, data: DataSettings, report: Report) -> Pool:
+def prepare_pool(folder: Path, kind: str, data: DataSettings, report: Report) -> Pool:
     specs = [
         str(Path(spec).resolve()) if Path(spec).exists() else without_secrets(spec)
         for spec in getattr(data, kind)
@@ -68,9 +71,11 @@ def _pool(folder: Path, kind: str, data: DataSettings, report: Report) -> Pool:
                 f"{folder} was prepared from other {kind}: {pool.origin}. Use a new run folder."
             )
         return pool
-    if kind == "rooms" and not specs:
-        return Pool.write(folder, _simulated_rooms(data.simulated_rooms, report), origin)
-    each = (_recordings(kind, s, origin["remove_hiss"], report) for s in getattr(data, kind))
+    each = [_recordings(kind, s, origin["remove_hiss"], report) for s in getattr(data, kind)]
+    if kind == "rooms":
+        if not each and not data.simulated_rooms:
+            raise SettingsError("There are no rooms. Give --rooms, or raise data.simulated_rooms.")
+        each.append(_simulated_rooms(data.simulated_rooms, report))
     return Pool.write(folder, itertools.chain.from_iterable(each), origin)
 
 
@@ -108,7 +113,9 @@ def _recordings(kind: str, spec: str, dehiss: bool, report: Report) -> Iterator[
             kept += 1
             yield recording
         else:
-            skipped["silent or very short"] += 1
+            skipped[
+                "without a clear direct path" if kind == "rooms" else "silent or very short"
+            ] += 1
     reasons = ", ".join(f"{count} {reason}" for reason, count in skipped.most_common())
     if not kept:
         raise SettingsError(f"{spec} holds no usable {kind}: {reasons or 'no clips'}.")
@@ -123,7 +130,9 @@ def _recording(
         return None
     if kind == "rooms":
         waveform = waveform[: direct_path(waveform) + LONGEST_ROOM_SECONDS * rate]
-        return Recording(waveform, rate, rate / 2, clip.id, spec)
+        room = clip.id.rpartition("/")[0] or clip.id
+        usable = has_direct_path(waveform, rate)
+        return Recording(waveform, rate, rate / 2, room, spec) if usable else None
     bandwidth = measure_bandwidth(waveform, rate)
     stored_rate = min(rate, next((r for r in RATES if r >= 2 * bandwidth), RATES[-1]))
     waveform = resample(waveform, rate, stored_rate)
@@ -135,7 +144,7 @@ def _recording(
 
 def held_out_mask(pool: Pool, data: DataSettings) -> np.ndarray:
     """Whole groups, by a hash of the name. Where that gives none, every twelfth clip."""
-    draws = np.array(list(map(lot, pool.groups)))
+    draws = np.array(list(map(hash_fraction, pool.groups)))
     named = [any(fnmatch.fnmatchcase(g, pattern) for pattern in data.held_out) for g in pool.groups]
     groups, seconds = pool.index["group"], pool.seconds
     # One of only a few speakers is too much to lose by chance.

@@ -13,10 +13,10 @@ from enhancer.inference.offline import OfflineEnhancer
 from enhancer.networks.two_stage import TwoStage
 from enhancer.training import curation, evaluation
 from enhancer.training.evaluation import Case, Score, System
-from enhancer.training.run import Run
+from enhancer.training.run import TrainingRun
 
 
-def curate(run: Run) -> str:
+def curate(run: TrainingRun) -> str:
     folder = run.folder / "curate"
     folder.mkdir(parents=True, exist_ok=True)
     table = curation.write_report(folder, run.pools.speech, run.scores, run.cut)
@@ -24,7 +24,7 @@ def curate(run: Run) -> str:
     return f"{table}\n\nHistograms and each source's hours: {folder}"
 
 
-def evaluate(run: Run, peers: Mapping[str, System] | None = None) -> str:
+def evaluate(run: TrainingRun, peers: Mapping[str, System] | None = None) -> str:
     """The run's latest model against its input, and its second stage against its first."""
     name = run.settings.evaluation.model or run.latest_model(
         "finetune", "gan", "realtime_gan", "regression"
@@ -57,7 +57,7 @@ def evaluate(run: Run, peers: Mapping[str, System] | None = None) -> str:
     return _save(run.folder / "evaluate", scores, sections)
 
 
-def compare_arms(run: Run, models: Mapping[str, Path], baseline: str) -> str:
+def compare_arms(run: TrainingRun, models: Mapping[str, Path], baseline: str) -> str:
     systems = {
         name: enhancer.load(path, run.settings.machine.device).enhance
         for name, path in models.items()
@@ -70,7 +70,7 @@ def compare_arms(run: Run, models: Mapping[str, Path], baseline: str) -> str:
     )
 
 
-def _cases(run: Run) -> list[Case]:
+def _cases(run: TrainingRun) -> list[Case]:
     wanted, simulator = run.settings.evaluation, run.held_out_simulator(evaluation.CONDITIONS)
     supported = [rate for rate, pool in simulator.speech_at.items() if len(pool)]
     if not supported:
@@ -81,7 +81,7 @@ def _cases(run: Run) -> list[Case]:
     )
 
 
-def _score(run: Run, cases: list[Case], systems: Mapping[str, System]) -> list[Score]:
+def _score(run: TrainingRun, cases: list[Case], systems: Mapping[str, System]) -> list[Score]:
     import_extra("pesq", "score")
     scores = []
     for number, case in enumerate(cases):

@@ -1,6 +1,6 @@
 """A run's folder: its prepared data, and what each stage has left there."""
 
-import json
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,22 +10,22 @@ from filelock import FileLock
 
 from catalogs.atomic import replacing
 from configs.errors import SettingsError
-from configs.loading import flatten
 from configs.training import DataSettings, SimulationSettings, TrainSettings
 from enhancer.inference.loading import find_weights
 from enhancer.inference.vqscore import VqScorer, load_vqscore
+from enhancer.metrics.opinion import load_distill_mos
 from enhancer.simulation.pool import Pool
 from enhancer.simulation.simulator import Simulator
 from enhancer.training import curation
 from enhancer.training.loop import STATE_FILE, Report
 from enhancer.training.preparation import Pools, held_out_mask, prepare
+from enhancer.training.recipes import RECIPE_FILE, hold_to, read_recipe
 from enhancer.weights.checkpoint import SHIPPED, file_digest
 
-FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 
 
-class Run:
+class TrainingRun:
     def __init__(
         self, folder: Path, settings: TrainSettings, report: Report = lambda *_: None
     ) -> None:
@@ -47,10 +47,15 @@ class Run:
             "Train that first, or name a model with --init."
         )
 
+    def begun_with(self, stage: str) -> dict[str, Any]:
+        """The recipe of a stage that has a checkpoint; else nothing."""
+        folder = self.folder / stage
+        return read_recipe(folder / RECIPE_FILE) if (folder / STATE_FILE).exists() else {}
+
     def claim_stage(self, stage: str, recipe: dict[str, Any]) -> Path:
         """The stage's folder. Refused where it was begun with another recipe."""
         folder = self.folder / stage
-        hold_to(folder / "recipe.json", recipe, begun=(folder / STATE_FILE).exists())
+        hold_to(folder / RECIPE_FILE, recipe, begun=(folder / STATE_FILE).exists())
         return folder
 
     @cached_property
@@ -80,19 +85,35 @@ class Run:
     @cached_property
     def scores(self) -> np.ndarray:
         """VQScore of each recording in the speech pool, computed once for each scorer."""
+        return self._once(
+            f"vqscore-{file_digest(self.vqscore_path)[:12]}",
+            lambda speech: curation.score_pool(speech, self.scorer, self.report),
+        )
+
+    @cached_property
+    def ratings(self) -> np.ndarray:
+        """Distill-MOS of each recording's speaker."""
+        return self._once(
+            "distill-mos",
+            lambda speech: curation.rate_speakers(speech, load_distill_mos("cpu"), self.report),
+        )
+
+    def _once(self, name: str, compute: Callable[[Pool], np.ndarray]) -> np.ndarray:
         speech = self.pools.speech
-        saved = speech.folder / f"vqscore-{file_digest(self.vqscore_path)[:12]}.npy"
+        saved = speech.folder / f"{name}.npy"
         with FileLock(self.data_folder / "lock"):
             if not saved.exists():
                 with replacing(saved) as partial:
-                    np.save(partial, curation.score_pool(speech, self.scorer, self.report))
+                    np.save(partial, compute(speech))
         return np.load(saved)
 
     def training_speech(self, curated: bool = True, cleanest: bool = False) -> Pool:
-        speech = self.pools.speech
+        speech, share = self.pools.speech, self.settings.curation.opinion_share
         keep = ~held_out_mask(speech, self.settings.data)
         if curated and self.cut > -1:  # A cosine is never lower.
             keep &= self.scores >= self.cut
+        if curated and share < 1:
+            keep[keep] = curation.best_rated(speech.where(keep), self.ratings[keep], share)
         if not keep.any():
             raise SettingsError(
                 f"No speech scores above the cut of {self.cut:.3f}. Lower curation.cut."
@@ -126,19 +147,4 @@ def _refuse_to_write_in_sources(data: DataSettings, *folders: Path) -> None:
                 raise SettingsError(
                     f"Training would write {folder} into its source {source}. "
                     "Name a folder outside it."
-                )
-
-
-def hold_to(record: Path, settings: dict[str, Any], begun: bool = True) -> None:
-    """Record `settings`. Once work under them has begun, refuse others."""
-    record.parent.mkdir(parents=True, exist_ok=True)
-    now = flatten(json.loads(json.dumps({"format_version": FORMAT_VERSION, **settings})))
-    with FileLock(record.with_suffix(".lock")):
-        if not (begun and record.exists()):
-            record.write_text(json.dumps(now, indent=1))
-        for key, value in json.loads(record.read_bytes()).items():
-            if now.get(key) != value:
-                raise SettingsError(
-                    f"{record.parent} was begun with {key} = {value}, not {now.get(key)}. "
-                    "Give the same --config and --set as then, or use a new run folder."
                 )

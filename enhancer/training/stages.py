@@ -12,20 +12,26 @@ from pydantic import TypeAdapter, ValidationError
 from torch import nn
 
 from configs.errors import SettingsError
-from configs.training import GanStage, SimulationSettings, StageSettings
+from configs.loading import unflatten
+from configs.training import GanStage, SimulationSettings, StageSettings, TrainSettings
 from enhancer.inference.loading import find_weights
+from enhancer.networks.compact import CompactNetwork
 from enhancer.networks.compact_realtime import CompactRealtime
 from enhancer.networks.forgetting import limit_memory
 from enhancer.networks.two_stage import TwoStage
 from enhancer.networks.vqscore import SAMPLE_RATE, VqArchitecture, VqAutoencoder
+from enhancer.training.adversarial import Adversarial, FeatureGan, WassersteinGan
 from enhancer.training.batches import SimulatedBatches
 from enhancer.training.card import render_card
 from enhancer.training.loop import STATE_FILE, Loop, read_state
-from enhancer.training.objectives import Adversarial, Objective, Regression
-from enhancer.training.run import Run
+from enhancer.training.objectives import Objective, Regression
+from enhancer.training.recipes import as_begun
+from enhancer.training.run import TrainingRun
 from enhancer.training.vq_objective import VqObjective, calibrate
 from enhancer.weights.checkpoint import (
     KINDS,
+    SHIPPED,
+    build_network,
     describe_network,
     file_digest,
     load_checkpoint,
@@ -37,9 +43,10 @@ HELD_OUT_BATCHES = 6
 HELD_OUT_SEED = 7_777
 DEFAULT_NETWORKS: dict[str, dict[str, Any]] = {
     "regression": {"kind": "compact"},
-    "generator": {"kind": "compact", "blocks": 1, "width": 48, "inner": 64},
     "realtime": {"kind": "compact_realtime"},
 }
+HARMONIC = {"kind": "harmonic"}
+FILTERING = {"kind": "compact", "blocks": 1, "width": 48, "inner": 64}
 PREVIOUS = {
     "gan": ("regression",),
     "finetune": ("gan", "regression"),
@@ -51,28 +58,35 @@ CLEAN_SPEECH = SimulationSettings(rates=[SAMPLE_RATE], untouched=1, level_jump=0
 MAY_CHANGE = {"steps", "minutes", "reuse", "init"}
 
 
-def prepare_stage(run: Run, name: str) -> None:
-    """Check what the stage starts from, and prepare its data, before other processes join."""
-    stage: StageSettings = getattr(run.settings, name)
-    _network(run, name, stage, _start(run, name, stage))
-    run.training_speech(curated=name != "vqscore")
-
-
-def train_stage(run: Run, name: str, fabric: Fabric) -> Path:
-    """Train one stage, from its checkpoint where it has one, and return its model's path."""
-    settings = run.settings
+def _set_up(run: TrainingRun, name: str) -> tuple[TrainSettings, Path | None, nn.Module]:
+    """A stage's settings, the weights that it starts from, and its network."""
+    begun = run.begun_with(name)
+    fixed = {"simulation": CLEAN_SPEECH} if name == "vqscore" else {}
+    settings = as_begun(run.settings.model_copy(update=fixed), begun)
     stage: StageSettings = getattr(settings, name)
     torch.manual_seed(settings.seed)
     start = _start(run, name, stage)
-    network = _network(run, name, stage, start)
-    simulation = CLEAN_SPEECH if name == "vqscore" else settings.simulation
+    return settings, start, _network(run, name, stage, start, unflatten(begun).get("network", {}))
+
+
+def prepare_stage(run: TrainingRun, name: str) -> None:
+    """Check what the stage starts from, and prepare its data, before other processes join."""
+    _set_up(run, name)
+    run.training_speech(curated=name != "vqscore")
+
+
+def train_stage(run: TrainingRun, name: str, fabric: Fabric) -> Path:
+    """Train one stage, from its checkpoint where it has one, and return its model's path."""
+    settings, start, network = _set_up(run, name)
+    stage: StageSettings = getattr(settings, name)
+    simulation = settings.simulation
     speech = run.training_speech(curated=name != "vqscore", cleanest=name == "finetune")
     recipe = {
         name: stage.model_dump(mode="json", exclude=MAY_CHANGE),
         "seed": settings.seed,
         "simulation": simulation.model_dump(mode="json"),
         "network": describe_network(network),
-        "starting_weights": start and file_digest(start),
+        "starting_weights": start and (start.stem if _shipped(start) else file_digest(start)),
         "training_clips": len(speech),
     }
     folder = run.claim_stage(name, recipe)
@@ -105,19 +119,32 @@ def train_stage(run: Run, name: str, fabric: Fabric) -> Path:
 
 def _inherit_discriminator(discriminator: nn.Module, previous: Path) -> None:
     saved = read_state(previous).get("discriminator") if (previous / STATE_FILE).exists() else None
-    if saved and all(saved[k].shape == own.shape for k, own in discriminator.state_dict().items()):
+    if saved and _shapes(saved) == _shapes(discriminator.state_dict()):
         discriminator.load_state_dict(saved)
 
 
-def _start(run: Run, name: str, stage: StageSettings) -> Path | None:
+def _shapes(state: dict[str, Any]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in state.items()}
+
+
+def _shipped(weights: Path) -> bool:
+    return weights.parent == SHIPPED
+
+
+def _start(run: TrainingRun, name: str, stage: StageSettings) -> Path | None:
     if stage.init:
         return find_weights(stage.init)
     return run.latest_model(*PREVIOUS[name]) if name in PREVIOUS else None
 
 
-def _network(run: Run, name: str, stage: StageSettings, start: Path | None) -> nn.Module:
+def _network(
+    run: TrainingRun, name: str, stage: StageSettings, start: Path | None, begun: dict[str, Any]
+) -> nn.Module:
+    """`begun` describes the network in the stage's checkpoint, if it has one."""
     if start is None:
-        return VqAutoencoder(VqArchitecture()) if name == "vqscore" else _fresh(run, name)
+        return VqAutoencoder(VqArchitecture()) if name == "vqscore" else _fresh(run, name, begun)
+    if begun and _shipped(start):  # An upgrade may have replaced it since.
+        return build_network(begun)
     network: Any = load_checkpoint(start)
     causal, scorer = hasattr(network, "select"), isinstance(network, VqAutoencoder)
     if causal != name.startswith("realtime") or scorer != (name == "vqscore"):
@@ -127,13 +154,22 @@ def _network(run: Run, name: str, stage: StageSettings, start: Path | None) -> n
     residual = isinstance(stage, GanStage) and stage.mode == "residual"
     if isinstance(network, TwoStage):
         return network if residual else network.regression.requires_grad_(True)
-    return TwoStage(network, _fresh(run, "generator", guided=True)) if residual else network
+    if not residual:
+        return network
+    # Only a compact first stage has tokens for the harmonic generator to read.
+    compact = isinstance(network, CompactNetwork)
+    default = begun.get("generator") or (HARMONIC if compact else FILTERING)
+    if run.settings.networks.generator.get("kind", default["kind"]) != "harmonic":
+        return TwoStage(network, _fresh(run, "generator", default, guided=True))
+    if not compact:
+        raise SettingsError("networks.generator.kind=harmonic needs a compact first stage.")
+    return TwoStage(network, _fresh(run, "generator", default, context=network.architecture.width))
 
 
-def _fresh(run: Run, role: str, **fixed: Any) -> nn.Module:
-    given = getattr(run.settings.networks, role)
-    same_kind = given.get("kind", DEFAULT_NETWORKS[role]["kind"]) == DEFAULT_NETWORKS[role]["kind"]
-    fields = (DEFAULT_NETWORKS[role] if same_kind else {}) | given | fixed
+def _fresh(run: TrainingRun, role: str, default: dict[str, Any], **fixed: Any) -> nn.Module:
+    given, default = getattr(run.settings.networks, role), default or DEFAULT_NETWORKS[role]
+    same_kind = given.get("kind", default["kind"]) == default["kind"]
+    fields = (default if same_kind else {}) | given | fixed
     kind = fields.pop("kind")
     if kind not in KINDS:
         raise SettingsError(f"networks.{role}.kind is '{kind}'. Kinds: {', '.join(KINDS)}.")
@@ -156,5 +192,6 @@ def _objective(fabric: Fabric, network: nn.Module, stage: StageSettings) -> Obje
     if isinstance(network, VqAutoencoder):
         return VqObjective(fabric, network, stage)
     if isinstance(stage, GanStage):
-        return Adversarial(fabric, network, stage)
+        gan = WassersteinGan if stage.discriminator == "multi_band" else FeatureGan
+        return gan(fabric, network, stage)
     return Regression(fabric, network, stage)

@@ -24,6 +24,7 @@ SHIPPED = Path(__file__).parent
 # kind -> its module in enhancer.networks, network class and architecture class.
 KINDS = {
     "compact": ("compact", "CompactNetwork", "CompactArchitecture"),
+    "harmonic": ("harmonic", "HarmonicGenerator", "HarmonicArchitecture"),
     "compact_realtime": ("compact_realtime", "CompactRealtime", "CompactRealtimeArchitecture"),
     "paper_offline": ("paper_offline", "PaperOffline", "PaperOfflineArchitecture"),
     "paper_realtime": ("paper_realtime", "PaperRealtime", "PaperRealtimeArchitecture"),

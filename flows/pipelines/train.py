@@ -26,7 +26,7 @@ def stage_task(
 ) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         config = Path(scratch) / "settings.yaml"
-        config.write_text(yaml.safe_dump(settings.model_dump(mode="json")))
+        config.write_text(yaml.safe_dump(settings.model_dump(mode="json", exclude_unset=True)))
         overrides = [f"--set={key}={value}" for key, value in (changes or {}).items()]
         command = [
             "-m",
@@ -67,6 +67,7 @@ def ablations_flow(run: Path, settings: TrainSettings) -> None:
     from enhancer.training import ablations, reports
     from flows.pipelines.train_stage import shown_run
 
+    settings = ablations.shared_settings(run, settings)
     with shown_run(run, settings, "ablations") as parent:
         arms = ablations.arms(parent)
     shared = {

@@ -10,7 +10,7 @@ from configs.errors import SettingsError
 from configs.training import TrainSettings
 from enhancer.training.loop import Interrupted
 from enhancer.training.machine import start_fabric
-from enhancer.training.run import Run
+from enhancer.training.run import TrainingRun
 from enhancer.training.stages import prepare_stage, train_stage
 from flows.runtime.progress import progress_bar
 
@@ -18,9 +18,11 @@ REALTIME_STAGES = ("realtime", "realtime_exits", "realtime_gan")
 
 
 @contextmanager
-def shown_run(folder: Path, settings: TrainSettings, title: str) -> Iterator[Run]:
+def shown_run(folder: Path, settings: TrainSettings, title: str) -> Iterator[TrainingRun]:
     with progress_bar(title, 1.0) as bar:
-        yield Run(folder, settings, lambda done, label: bar.update(done, label=f"{title}: {label}"))
+        yield TrainingRun(
+            folder, settings, lambda done, label: bar.update(done, label=f"{title}: {label}")
+        )
 
 
 def run_stage(stage: str, folder: Path, settings: TrainSettings) -> None:
@@ -41,7 +43,7 @@ def run_stage(stage: str, folder: Path, settings: TrainSettings) -> None:
         # The first process reports these. Fabric would kill it if another one failed sooner.
         with suppress(Interrupted, SettingsError):
             for name in names:
-                train_stage(Run(folder, settings), name, fabric)
+                train_stage(TrainingRun(folder, settings), name, fabric)
         return
     for name in names:
         with shown_run(folder, settings, name) as run:

@@ -10,7 +10,7 @@ from pathlib import Path
 from configs.loading import load_settings
 from configs.training import TrainSettings
 from enhancer.training.reports import evaluate
-from enhancer.training.run import Run
+from enhancer.training.run import TrainingRun
 from tests.benchmarks import deepfilternet
 
 DEFAULTS = ["evaluation.model=compact", "evaluation.clips=19", "evaluation.metrics=[PESQ,LSD]"]
@@ -18,7 +18,11 @@ DEFAULTS = ["evaluation.model=compact", "evaluation.clips=19", "evaluation.metri
 
 def main():
     settings = load_settings(TrainSettings, "train", "compact", DEFAULTS + sys.argv[2:])
-    print(evaluate(Run(Path(sys.argv[1]), settings), {"DeepFilterNet3": deepfilternet.enhance}))
+    print(
+        evaluate(
+            TrainingRun(Path(sys.argv[1]), settings), {"DeepFilterNet3": deepfilternet.enhance}
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from enhancer.kernels import backends
 from enhancer.training import machine
 from enhancer.training.batches import SimulatedBatches
 from enhancer.training.objectives import Regression
-from enhancer.training.run import Run
+from enhancer.training.run import TrainingRun
 from enhancer.weights.checkpoint import SHIPPED, load_checkpoint
 from tests.support.training import write_sources
 
@@ -35,7 +35,7 @@ def start(folder, overrides):
     sources = [f"data.speech={folder / 'speech.jsonl'}", f"data.noise={folder / 'noise'}"]
     fixed = ["data.rooms=[]", "data.simulated_rooms=8", "curation.cut=-1", "machine.device=cpu"]
     settings = load_settings(TrainSettings, "train", None, [*sources, *fixed, *overrides])
-    run, stage = Run(folder / "run", settings), settings.regression
+    run, stage = TrainingRun(folder / "run", settings), settings.regression
     fabric = machine.start_fabric(settings.machine, stage.batch)
     machine.share_cores(fabric, settings.machine)
     network = load_checkpoint(SHIPPED / "compact.safetensors").regression.requires_grad_().train()

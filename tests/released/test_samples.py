@@ -65,7 +65,10 @@ def test_the_training_run_resumes(samples, monkeypatch):
         return step(self, batch, number, *more)
 
     monkeypatch.setattr(Regression, "step", watched)
-    speechwash("train regression run --config train.yaml --set regression.steps=3")
+    # The samples have moved, so the run goes on with the audio that it prepared.
+    speechwash(
+        "train regression run --config train.yaml --set regression.steps=3 --set data.speech=[]"
+    )
     assert taken == [2]
     assert json.loads((samples / "run/regression/result.json").read_text())["steps"] == 3
 

@@ -7,7 +7,7 @@ import torch
 
 from enhancer.training import stages
 from enhancer.training.machine import start_fabric
-from enhancer.training.run import Run
+from enhancer.training.run import TrainingRun
 from tests.support.training import quick_settings
 
 
@@ -29,7 +29,12 @@ def main():
             return losses
 
     stages.Loop = RecordedLoop
-    run = Run(folder, quick_settings(sources, f"simulation.rates=[{rate}]", "gan.steps=3"))
+    run = TrainingRun(
+        folder,
+        quick_settings(
+            sources, f"simulation.rates=[{rate}]", "gan.steps=3", "gan.discriminator=multi_band"
+        ),
+    )
     for stage in ("regression", "gan"):
         stages.train_stage(run, stage, fabric)
 

@@ -1,5 +1,5 @@
-# The recipe of the shipped models is the default of every setting. This preset adds what they
-# held out beyond the usual share, so that full-band voices and whole kinds of noise are unseen.
+# The default of every setting, and what the shipped models held out beyond the usual share, so that
+# full-band voices and whole kinds of noise are unseen.
 data:
   held_out:
     - vctk_p238

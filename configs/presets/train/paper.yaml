@@ -20,6 +20,7 @@ data:
     - data/fma_medium  # https://github.com/mdeff/fma
   rooms:
     - data/dns5/impulse_responses
+  simulated_rooms: 0
   held_out_share: 0.005
   remove_hiss: false  # The paper relies on curation alone.
 
@@ -34,8 +35,14 @@ simulation:
   faint_noise: 0
   synthetic_noise: 0
   reverberation: 0.5
+  vary_rooms: false
   rumble: 0
+  colour: 0
+  denoiser: 0
+  gain_control: 0
   further: [0.25, 0.40, 0.20, 0.15]
+  further_shares: [1, 1, 1, 1]
+  codec_chains: 0
   speed: [1, 1]
   equaliser_db: 0
   level_jump: 0
@@ -60,12 +67,14 @@ regression: &stage
 gan: &gan
   <<: *stage
   steps: 200000
+  discriminator: multi_band
+  room_tone_db: null
   adversarial: 0.05
   feature_matching: 0.5
   discriminator_width: 64
   discriminator_learning_rate: 2e-4
   # The correction is a waveform, with no predicted phase for SEMamba's terms to read.
-  loss: {magnitude: 70, complex: 30, snr: 0, loudness: 0, log_spectrum: 0}
+  loss: {magnitude: 70, complex: 30, snr: 0, loudness: 0, log_spectrum: 0, mel: 0}
 
 finetune: {<<: *gan, steps: 20000}
 realtime: *stage

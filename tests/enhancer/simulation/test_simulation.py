@@ -2,17 +2,26 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from scipy.signal import correlate, correlation_lags
+from scipy.signal import butter, correlate, correlation_lags, sosfilt
 
+from catalogs.audio.encode import write_audio
 from configs.training import RATES, DataSettings, Degradation, SimulationSettings
 from enhancer.metrics.intrusive import si_sdr
-from enhancer.simulation import degradations, noises
+from enhancer.simulation import codecs, degradations, devices, noises
 from enhancer.simulation.filtering import refilter, rms
-from enhancer.simulation.rooms import ROOM_RATE, direct_path, reverberate, simulate_room
+from enhancer.simulation.rooms import (
+    ROOM_RATE,
+    calibrate,
+    direct_path,
+    reverberate,
+    simulate_room,
+    vary,
+)
+from enhancer.simulation.simulator import TrainingPair, with_room_tone
 from enhancer.simulation.voices import remove_hiss
 from enhancer.spectral.bandwidth import measure_bandwidth
-from enhancer.training.preparation import held_out_mask
-from enhancer.training.run import Run
+from enhancer.training.preparation import held_out_mask, prepare_pool
+from enhancer.training.run import TrainingRun
 from tests.support.speech import clean_clips
 from tests.support.training import quick_settings, write_sources
 
@@ -20,7 +29,7 @@ from tests.support.training import quick_settings, write_sources
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulation")
-    return Run(folder, quick_settings(write_sources(folder / "sources")))
+    return TrainingRun(folder, quick_settings(write_sources(folder / "sources")))
 
 
 def white(samples, seed=0):
@@ -40,6 +49,58 @@ def test_the_shifted_target_lines_up_with_the_direct_path_to_the_sample(seed, po
     assert delay > 0
     assert lag(reverberant, target) == 0
     np.testing.assert_array_equal(target[delay:], dry[:-delay])
+
+
+def test_calibration_takes_the_measuring_chain_out_of_a_response():
+    click, dry = np.eye(1, 4_000, 200)[0], clean_clips()[0][0]
+    measured = sosfilt(butter(2, (250, 5_000), "bandpass", fs=16_000, output="sos"), click)
+    raw, calibrated = (
+        si_sdr(*reverberate(dry, response, 16_000)[::-1], 16_000)
+        for response in (measured.astype("f"), calibrate(measured.astype("f"), 16_000))
+    )
+    assert raw < 0 and calibrated > raw + 10
+
+
+def test_a_varied_room_keeps_its_direct_path_and_is_never_wetter():
+    response = simulate_room(np.random.default_rng(0))
+    varied = [vary(np.random.default_rng(seed), response, ROOM_RATE) for seed in range(8)]
+    delay = direct_path(response)
+    assert all(room[delay] == response[delay] for room in varied)
+    assert all((np.abs(room) <= np.abs(response)).all() for room in varied)
+    tail = slice(delay + ROOM_RATE // 50, None)
+    assert min(rms(room[tail]) for room in varied) < 0.5 * rms(response[tail])
+
+
+def test_measured_rooms_join_the_simulated_ones_and_a_folder_is_one_room(tmp_path):
+    direct, reflected = np.zeros((2, 4_000), np.float32)
+    direct[[100, 900]], reflected[[100, 900]] = (0.8, 0.3), (0.6, 0.8)
+    for name, response in {"hall/a": direct, "hall/b": direct, "den/a": reflected}.items():
+        (path := tmp_path / "measured" / f"{name}.wav").parent.mkdir(parents=True, exist_ok=True)
+        write_audio(path, response, 16_000)
+    data = DataSettings(rooms=str(tmp_path / "measured"), simulated_rooms=1)
+    pool = prepare_pool(tmp_path / "pool", "rooms", data, lambda *_: None)
+    assert [pool.groups[group] for group in pool.index["group"]] == ["hall", "hall", "room0"]
+
+
+@pytest.mark.parametrize("rate", [8_000, 22_050, 48_000])
+def test_a_crude_denoiser_lowers_steady_noise_and_keeps_a_burst(rate):
+    audio = white(2 * rate) * np.repeat([1, 1, 1, 30], rate // 2).astype("f")
+    denoised = devices.denoise_crudely(np.random.default_rng(0), audio, rate)
+    assert rms(denoised[:rate]) < 0.6 * rms(audio[:rate])
+    assert rms(denoised[-rate // 2 :]) > 0.9 * rms(audio[-rate // 2 :])
+
+
+def test_gain_control_lifts_a_quiet_passage_against_a_loud_one():
+    audio = white(32_000) * np.repeat([1, 0.03], 16_000).astype("f")
+    gain = devices.gain_control(np.random.default_rng(0), audio, 16_000)
+    assert gain[28_000] > 1.3 * gain[8_000]
+
+
+def test_room_tone_goes_under_the_target_alone():
+    speech = white(16_000)
+    pair = with_room_tone(np.random.default_rng(0), TrainingPair(speech, speech, 8e3), 16_000, -60)
+    assert pair.degraded is speech
+    assert 20 * np.log10(rms(pair.target - speech) / rms(speech)) == pytest.approx(-60, abs=0.1)
 
 
 def test_early_and_unshifted_targets():
@@ -67,10 +128,10 @@ def test_each_degradation_at_each_rate_harms_and_keeps_the_length(run, kind, rat
 
 
 @pytest.mark.parametrize("rate", RATES)
-@pytest.mark.parametrize("codec", degradations.CODECS)
+@pytest.mark.parametrize("codec", codecs.CODECS)
 def test_codecs_add_no_delay(codec, rate):
     audio = degradations.band_limit(white(rate // 2), rate, 3_000)
-    assert abs(lag(degradations.transcode(audio, rate, codec, 0.7), audio)) <= (codec == "opus")
+    assert abs(lag(codecs.transcode(audio, rate, codec, 0.7), audio)) <= (codec in ("opus", "gsm"))
 
 
 def test_noise_is_added_at_the_stated_snr():

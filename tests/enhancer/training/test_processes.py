@@ -17,7 +17,7 @@ from configs.process.limits import usable_cores
 from enhancer.training import machine
 from enhancer.training.batches import SimulatedBatches
 from enhancer.training.loop import read_state
-from enhancer.training.run import Run
+from enhancer.training.run import TrainingRun
 from tests.support.training import quick_overrides, quick_settings, small_networks, write_sources
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the default elsewhere is one")
@@ -39,7 +39,9 @@ def test_default_processes_divide_the_batch_and_use_the_cores(cores, batch, proc
 
 
 def test_processes_draw_one_rate_and_different_crops(sources, tmp_path):
-    run = Run(tmp_path, quick_settings(sources, "regression.batch=4", "regression.seconds=0.2"))
+    run = TrainingRun(
+        tmp_path, quick_settings(sources, "regression.batch=4", "regression.seconds=0.2")
+    )
     whole = SimulatedBatches(run.held_out_simulator(), run.settings.regression, (0,))
     rates = set()
     for number in range(8):

@@ -6,7 +6,7 @@ import pytest
 
 from configs.errors import SettingsError
 from configs.training import TrainSettings
-from enhancer.training.run import Run
+from enhancer.training.run import TrainingRun
 
 
 @pytest.fixture(autouse=True)
@@ -30,11 +30,11 @@ def folders(tmp_path, monkeypatch):
 )
 def test_a_run_inside_a_source_is_refused(run, data):
     with pytest.raises(SettingsError, match="into its source"):
-        Run(Path(run), TrainSettings(data={"speech": ["speech"]} | data))
+        TrainingRun(Path(run), TrainSettings(data={"speech": ["speech"]} | data))
 
 
 def test_a_run_beside_its_source_or_already_begun_goes_on():
     settings = TrainSettings(data={"speech": ["speech", "hf:owner/name"]})
-    assert Run(Path("speech-run"), settings).data_folder == Path("speech-run/data")
+    assert TrainingRun(Path("speech-run"), settings).data_folder == Path("speech-run/data")
     Path("speech/held_out.json").write_text("{}")
-    assert Run(Path("speech"), settings).data_folder == Path("speech/data")
+    assert TrainingRun(Path("speech"), settings).data_folder == Path("speech/data")

@@ -23,7 +23,7 @@ from enhancer.training.machine import start_fabric
 from enhancer.training.muon import orthogonalise, orthogonalise_together
 from enhancer.training.objectives import Regression
 from enhancer.training.preparation import prepare
-from enhancer.training.run import Run
+from enhancer.training.run import TrainingRun
 from enhancer.weights.checkpoint import SHIPPED, load_checkpoint
 from tests.support.speech import clean_clips
 from tests.support.training import quick_settings, write_sources
@@ -35,7 +35,7 @@ def sources(tmp_path_factory):
 
 
 def train(folder, settings, *names):
-    run = Run(folder, settings)
+    run = TrainingRun(folder, settings)
     return [
         load_checkpoint(stages.train_stage(run, n, start_fabric(settings.machine))) for n in names
     ]
@@ -84,6 +84,46 @@ def test_the_last_fine_tune_may_have_another_discriminator(sources, tmp_path):
     assert not same(*train(tmp_path, settings, "gan", "finetune"))
 
 
+@pytest.mark.parametrize(
+    "design",
+    [
+        ["simulation.rates=[8000]"],
+        ["simulation.rates=[22050]"],
+        ["gan.discriminator=multi_band", "networks.generator.kind=compact"],
+    ],
+)
+def test_the_discriminator_alone_moves_the_generator(sources, tmp_path, design):
+    def generator(name, *weights):
+        start = ("regression.init=compact", "regression.steps=1", *design, *weights)
+        return train(tmp_path / name, quick_settings(sources, *start), "regression", "gan")[1]
+
+    deaf = generator("deaf", "gan.adversarial=0", "gan.feature_matching=0")
+    assert not same(generator("adversarial", "gan.feature_matching=0"), deaf)
+
+
+def test_curation_keeps_the_speakers_that_are_rated_best(sources, tmp_path):
+    pytest.importorskip("xls_r_sqa")
+    rows = []
+    for number, (waveform, rate, _) in enumerate(clean_clips()[:6]):
+        hiss = np.random.default_rng(number).standard_normal(len(waveform), np.float32)
+        write_audio(tmp_path / f"{number}.wav", waveform / 2 + number % 2 * 0.02 * hiss, rate)
+        rows.append({"audio_filepath": f"{number}.wav", "speaker": f"speaker{number}"})
+    (tmp_path / "speech.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    own = f"data.speech={tmp_path / 'speech.jsonl'}", f"data.folder={tmp_path / 'prepared'}"
+    settings = quick_settings(sources, *own, "curation.opinion_share=0.35")
+    speech = TrainingRun(tmp_path / "run", settings).training_speech()
+    kept = {speech.groups[group] for group in speech.index["group"]}
+    assert len(kept) >= 2 and kept <= {"speaker0", "speaker2", "speaker4"}
+
+
+def test_a_begun_stage_keeps_what_is_not_set_again(sources, tmp_path):
+    begun = "regression.learning_rate=1e-4", "simulation.noise=0.5"
+    train(tmp_path, quick_settings(sources, *begun), "regression")
+    train(tmp_path, quick_settings(sources, "regression.steps=3"), "regression")
+    assert result(tmp_path / "regression")["steps"] == 3
+    assert "learning_rate: 0.0001" in (tmp_path / "regression" / "README.md").read_text()
+
+
 def test_a_sources_password_reaches_neither_the_run_nor_the_card(sources, tmp_path):
     url = f"memory://me:s3cret@{tmp_path.name}"
     store, root = fsspec.url_to_fs(url)
@@ -106,9 +146,11 @@ def test_prepared_audio_never_goes_into_a_folder_of_the_users(tmp_path):
 
 
 def test_a_run_keeps_its_held_out_speakers(sources, tmp_path):
-    Run(tmp_path, quick_settings(sources)).held_out_simulator()
+    TrainingRun(tmp_path, quick_settings(sources)).held_out_simulator()
     with pytest.raises(SettingsError, match=r"data\.held_out ="):
-        Run(tmp_path, quick_settings(sources, "data.held_out=speaker2")).held_out_simulator()
+        TrainingRun(
+            tmp_path, quick_settings(sources, "data.held_out=speaker2")
+        ).held_out_simulator()
 
 
 @pytest.mark.parametrize("more", [{}, {"SLURM_NTASKS_PER_NODE": "4"}])
@@ -241,11 +283,11 @@ def test_ddp_processes_at_8_and_48_khz_end_with_equal_weights(sources, tmp_path)
 def test_losses_vanish_on_the_target_and_grow_with_noise():
     clean, rate, _ = clean_clips()[0]
     target = torch.from_numpy(clean / clean.std())[None]
-    weights, noise = LossSettings(log_spectrum=1).model_dump(), torch.randn_like(target)
+    weights, noise = LossSettings(log_spectrum=1, mel=1).model_dump(), torch.randn_like(target)
     exact, near, far = (
         reconstruction_losses(target + g * noise, target, rate, weights) for g in (0, 0.03, 0.3)
     )
-    assert len(exact) == 5
+    assert len(exact) == 6
     for name in exact:
         assert exact[name] < 0.11 and exact[name] < near[name] < far[name]
 

@@ -4,7 +4,7 @@ import sys
 
 import enhancer
 from enhancer.training import ablations
-from enhancer.training.run import Run
+from enhancer.training.run import TrainingRun
 from tests.support.training import quick_overrides, quick_settings, small_networks, write_sources
 
 EVALUATION = ["evaluation.clips=2", "evaluation.rates=[16000]", "evaluation.metrics=[PESQ,LSD]"]
@@ -43,7 +43,7 @@ def test_train_all_goes_from_sources_to_an_evaluated_model(tmp_path):
 def test_ablation_arms_have_equal_budgets_and_differ_from_the_baseline(tmp_path):
     sources = write_sources(tmp_path / "sources")
     budgets = ("regression.steps=11", "regression.batch=3", "gan.steps=5", "gan.batch=2")
-    arms = ablations.arms(Run(tmp_path, quick_settings(sources, *budgets)))
+    arms = ablations.arms(TrainingRun(tmp_path, quick_settings(sources, *budgets)))
     recipes, spent = set(), {}
     for name, arm in arms.items():
         settings = quick_settings(sources, *budgets, *(f"{k}={v}" for k, v in arm.changes.items()))

@@ -1,0 +1,39 @@
+# The recipe and the data of the shipped `compact`, which goes on from the weights before it:
+#     speechwash train regression RUN --config shipped
+#     speechwash train gan RUN --config shipped
+# Its model card credits each corpus, and says which parts were used.
+data:
+  speech:
+    # One manifest with a `speaker` for each clip of: LibriSpeech (https://www.openslr.org/12) as
+    # libri_NUMBER, VCTK as vctk_pNUMBER, LJSpeech, festvox-ru, and the voices Kathleen, Kerstin,
+    # Nathalie and Flemishguy (https://github.com/rhasspy).
+    - data/speech.jsonl
+    - data/suttacentral.jsonl  # Bhante Sujato's readings for SuttaCentral
+  noise:
+    # esc10/ (https://github.com/karolpiczak/ESC-50), musan/ (https://www.openslr.org/17), ambient
+    # recordings from Freesound, Sonic Pi's samples, and OpenClonk's and Efface Studios' music.
+    - data/noise
+  rooms:
+    # A folder for each room: air-NAME from the Aachen Impulse Response database, and conner-NAME from
+    # Conner's Impulse Response Library (its rooms, outdoor places and loudspeakers).
+    - data/rooms
+  held_out:
+    - vctk_p238
+    - vctk_p301
+    - vctk_p360
+    - vctk_p362
+    - vctk_p374
+    - esc10/*/5-*
+    - esc10/person_sneeze/*
+    - ambient/boat
+    - ambient/storm
+    - air-meeting
+    - air-kitchen
+    - conner-old-home
+    - conner-arroyo-house
+
+curation: {cut: -1, opinion_share: 0.65}
+simulation:
+  rate_weights: {16000: 80}
+regression: {init: compact, steps: 3000, batch: 10, seconds: 3, learning_rate: 6e-4}
+gan: {steps: 4000, batch: 4, seconds: 3}
