@@ -68,13 +68,19 @@ def test_the_training_run_resumes(samples, monkeypatch):
     # The samples have moved, so the run goes on with the audio that it prepared.
     speechwash(
         "train regression run --config train.yaml --set regression.steps=3 --set data.speech=[]"
+        " --set data.noise=[]"
     )
     assert taken == [2]
     assert json.loads((samples / "run/regression/result.json").read_text())["steps"] == 3
 
 
 @pytest.mark.skipif(not find_spec("nemo"), reason="needs the tts extra")
-def test_the_tts_experiment_is_reported_and_its_models_count_as_trained(samples):
+def test_the_tts_experiment_is_reported_and_its_models_count_as_trained(samples, monkeypatch):
+    from tts_eval.data import encoding
+
+    # Its codes are named after the sources' paths and times, which unpacking has changed.
+    codes = {path.parent.name: path for path in samples.glob("experiment/.work/codes/*/*.npz")}
+    monkeypatch.setattr(encoding, "_cache_file", lambda _, arm, clips: codes[arm])
     models = {path: path.stat().st_mtime for path in samples.glob("experiment/models/*/*/*")}
     speechwash("tts train experiment")
     speechwash("tts report experiment")
