@@ -114,8 +114,11 @@ class GanLossSettings(LossSettings):
     mel: float = 0.3
 
 
-class RealtimeLossSettings(LossSettings):
+class RealtimeLossSettings(GanLossSettings):
+    complex: float = 30
+    loudness: float = 1.5
     log_spectrum: float = 0.03
+    mel: float = 0
 
 
 class StageSettings(Settings):

@@ -84,5 +84,5 @@ def test_the_tts_experiment_is_reported_and_its_models_count_as_trained(samples,
     models = {path: path.stat().st_mtime for path in samples.glob("experiment/models/*/*/*")}
     speechwash("tts train experiment")
     speechwash("tts report experiment")
-    assert len(models) == 4 and all(path.stat().st_mtime == at for path, at in models.items())
+    assert len(models) == 6 and all(path.stat().st_mtime == at for path, at in models.items())
     assert "data:audio/mpeg" in (samples / "experiment/report.html").read_text()
