@@ -24,10 +24,13 @@ _USUAL_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".WAV")
 _PARENTS_TRIED = 4
 _REMOTE = re.compile(r"(https?|s3|gs|gcs|az|abfss?)://(?!.*::)")
 _SPLIT = re.compile(
-    r"(?:^|[-_. ])(train|dev|test|validation|valid|val|eval)(?:ing)?"
-    r"((?:[-_.](?:clean|other)(?:[-_.]\d{1,3}(?!\d))?)?)(?:$|[-_. \d])",
+    r"(?<![^-_. ])(train|dev|test|validation|valid|val|eval)(?:ing)?"
+    r"((?:[-_.](?:clean|other)(?:[-_.]\d{1,3}(?!\d))?)?)(?![^-_. \d])",
     re.IGNORECASE,
 )
+
+
+_BESIDE_A_SPLIT = re.compile(r"[-_. ]*(set|data)?", re.IGNORECASE)
 
 
 class UnusablePath(ValueError):
@@ -156,10 +159,9 @@ class AudioPaths:
             paths = self._search.matches(written.rpartition("/")[2])
         names = {path: posixpath.relpath(path, self._searched) for path in paths}
         # With its own audio away, train.txt must not take the namesakes in test/.
+        own = ("", self._split, *self._split.split("_"))
         fitting = [
-            p
-            for p in paths
-            if not self._split or split_in(posixpath.dirname(names[p])) in ("", self._split)
+            p for p in paths if not self._split or split_in(posixpath.dirname(names[p])) in own
         ]
         if len(fitting) > 1:
             raise UnusablePath("several audio files have this name")
@@ -209,11 +211,22 @@ def printable(name: str) -> str:
 
 
 def split_in(label: str) -> str:
-    """The split that a path names, nearest its end: `train-clean-100/x`, `test-00000.parquet`."""
+    """The split that a path names, nearest its end: `train-clean-100/x`, `test-00000.parquet`.
+
+    A name with two, as `train_dev`, is a split of its own: it is not for training.
+    """
     for part in reversed(label.split("/")):
-        if found := _SPLIT.search(part):
-            return "".join(found.groups()).lower()
+        found = dict.fromkeys("".join(words).lower() for words in _SPLIT.findall(part))
+        if found and not (len(found) > 1 and "split" in part.lower()):  # `train_test_split.csv`
+            return "_".join(found)
     return ""
+
+
+@lru_cache(maxsize=256)
+def split_of_folder(label: str) -> str:
+    """Among bare audio, only a folder that is named for nothing else: not `mic test`."""
+    parts = label.split("/")
+    return split_in("/".join(p for p in parts if _BESIDE_A_SPLIT.fullmatch(_SPLIT.sub("", p))))
 
 
 def _slashes(path: str) -> str:

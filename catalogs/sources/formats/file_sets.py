@@ -1,19 +1,23 @@
 """Folders that hold tables, Parquet files or WebDataset shards."""
 
+import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from catalogs.audio.storage import is_url
 from catalogs.clip import Clip
 from catalogs.sources.disk_map import DiskMap
 from catalogs.sources.formats.folders import with_texts_beside
-from catalogs.sources.formats.unread import ignoring
+from catalogs.sources.formats.unread import disagreement, ignoring
 from catalogs.sources.formats.webdataset import is_tar, members, read_webdataset
-from catalogs.sources.listing import Listing, SourceError
+from catalogs.sources.languages import UNKNOWN
+from catalogs.sources.listing import Listing, SourceError, short_hash
 from catalogs.sources.paths import file_identities, is_audio, split_in
 from catalogs.sources.tables.manifests import Table, is_table
+from catalogs.sources.tables.roles import describe_roles
 from catalogs.sources.tables.rows import source_of
 from catalogs.sources.tree import Folder, Part
 
@@ -48,7 +52,7 @@ def find_tables(folder: Folder) -> Part | None:
 
 
 def tables_part(description: str, tables: list[Table], owns_folder: bool) -> Part:
-    """A clip that several of the tables list belongs to the first."""
+    """A clip that several of the tables list belongs to the first that has texts."""
     return Part(
         description,
         lambda: _each_once(tables) if tables[1:] else _clips(tables[0]),
@@ -88,27 +92,51 @@ def _may_list_audio(listing: Listing, promising: bool) -> bool:
     return "audio_filepath" in head if is_common else any(map(is_audio, _SUFFIX.findall(head)))
 
 
-def _each_once(tables: Iterable[Table]) -> Iterator[Clip]:
-    first_table, identity = DiskMap(), file_identities()
+def _each_once(tables: list[Table]) -> Iterator[Clip]:
+    """A table without texts still gives its speakers, languages and splits."""
+    firsts, labels, identity = DiskMap(), DiskMap(), file_identities()
+
+    def name_of(clip: Clip) -> str:
+        path = clip.audio.path
+        return clip.source if is_url(path) or not path else source_of(identity(path), clip.audio)
+
+    textless = [table for table in tables if "text" not in table.roles]
+    tables = sorted(tables, key=lambda table: "text" not in table.roles)
+    for clip in (clip for table in textless for clip in table.clips()):
+        labels.add(name_of(clip), json.dumps([clip.speaker, clip.language, clip.split]))
     for index, table in enumerate(tables):
         for clip in _clips(table):
-            path = clip.audio.path
-            name = (
-                clip.source if is_url(path) or not path else source_of(identity(path), clip.audio)
-            )
-            if first_table.add(name, str(index)) or first_table.get(name) == str(index):
-                yield clip
+            name = name_of(clip)
+            has_text = clip.text and "text" in table.roles
+            said = short_hash(" ".join((clip.text or "").split())) if has_text else ""
+            if not firsts.add(name, f"{index} {said}"):
+                first, _, other = (firsts.get(name) or "").partition(" ")
+                if int(first) != index:
+                    if said and other and said != other:
+                        raise disagreement(clip, tables[int(first)], table)
+                    continue
+            if textless and (stored := labels.get(name)):
+                speaker, language, split = json.loads(stored)
+                language = language if clip.language == UNKNOWN else clip.language
+                clip = replace(
+                    clip.placed(language, clip.split or split), speaker=clip.speaker or speaker
+                )
+            yield clip
 
 
 def find_parquet(folder: Folder) -> Part | None:
     names = [name for name in folder.others() if is_parquet(name)]
+    if not names:
+        return None
+    from catalogs.sources.formats.parquet import names_audio
+
     listings = [folder.listing(name, split=split_in(folder.label + name)) for name in names]
     try:
-        return parquet_part(listings) if listings else None
-    except SourceError:
-        if any(folder.audio()):
+        return parquet_part(listings)
+    except SourceError as error:
+        if any(folder.audio()) and not names_audio(listings[0]):
             return None  # Some other table, beside the audio.
-        raise
+        raise SourceError(f"{error}\nTo pass over it: --set {ignoring(listings[0])}") from None
 
 
 def is_parquet(name: str) -> bool:
@@ -116,10 +144,11 @@ def is_parquet(name: str) -> bool:
 
 
 def parquet_part(listings: list[Listing]) -> Part:
-    from catalogs.sources.formats.parquet import describe_parquet, read_parquet
+    from catalogs.sources.formats.parquet import parquet_roles, read_parquet
 
-    roles = describe_parquet(listings[0])
-    return Part(f"Parquet ({roles})", _chained(read_parquet, listings), owns_folder=False)
+    roles = parquet_roles(listings[0])
+    read, told = _chained(read_parquet, listings), f"Parquet ({describe_roles(roles)})"
+    return Part(told, read, owns_folder=False, lacks_text="text" not in roles)
 
 
 def find_webdataset(folder: Folder) -> Part | None:
@@ -129,7 +158,9 @@ def find_webdataset(folder: Folder) -> Part | None:
 
 
 def webdataset_part(listings: list[Listing]) -> Part:
-    return Part("WebDataset", _chained(read_webdataset, listings), owns_folder=False)
+    return Part(
+        "WebDataset", _chained(read_webdataset, listings), owns_folder=False, lacks_text=True
+    )
 
 
 def _is_shard(listing: Listing) -> bool:

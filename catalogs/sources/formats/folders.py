@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from catalogs.clip import AudioRef, Clip
 from catalogs.sources.formats.beside.sidecars import described, is_bare
-from catalogs.sources.listing import UNSTATED, Listing
-from catalogs.sources.paths import printable, without_suffix
+from catalogs.sources.listing import Listing
+from catalogs.sources.paths import printable, split_of_folder, without_suffix
 from catalogs.sources.tree import Folder
 from configs.sources import SourceSettings
 
@@ -17,7 +17,6 @@ TEXT_FOLDERS = {
     for name in ("txt", "text", "transcript", "transcription", "textgrid", "subtitle", "caption")
     for plural in ("", "s")
 }
-_SPLITS = {"train", "dev", "test", "validation", "valid", "val", "eval"}
 
 
 def read_folder(folder: Folder) -> Iterator[Clip]:
@@ -35,13 +34,12 @@ def read_folder(folder: Folder) -> Iterator[Clip]:
 
 def bare_clip(folder: Folder, name: str) -> Clip:
     source = folder.label + printable(name)
-    top = folder.label.partition("/")[0].lower()
     return Clip(
         without_suffix(source),
         AudioRef(f"{folder.path}/{name}"),
         source,
         speaker=folder.name if folder.settings.columns.speaker == "folder" else None,
-        split=top if top in _SPLITS else UNSTATED,
+        split=split_of_folder(folder.label),
     )
 
 

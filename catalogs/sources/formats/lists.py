@@ -14,7 +14,7 @@ from itertools import islice
 from catalogs.clip import Clip
 from catalogs.sources.disk_map import DiskMap
 from catalogs.sources.formats.beside.sidecars import is_bare
-from catalogs.sources.formats.unread import ignoring, is_documentation
+from catalogs.sources.formats.unread import disagreement, is_documentation
 from catalogs.sources.listing import Listing, SourceError
 from catalogs.sources.paths import file_identities, split_in
 from catalogs.sources.tables.cells import FESTIVAL
@@ -116,7 +116,7 @@ class _Rows:
                     first, _, other = (firsts.get(file) or "").partition(" ")
                     if int(first) != index:
                         if clip.text and "''" not in (said, other) and said != other:
-                            raise _disagreement(clip, tables[int(first)], tables[index])
+                            raise disagreement(clip, tables[int(first)], tables[index])
                         continue
                 stored = pickle.dumps((index, clip)).decode("latin-1")
                 self._rows.add(f"{file}\n{number:012}", stored)
@@ -134,10 +134,3 @@ class _Rows:
 def _rank(table: Table) -> tuple[bool, ...]:
     split = table.listing.split
     return "text" not in table.roles, not split, split.startswith("train")
-
-
-def _disagreement(clip: Clip, first: Table, second: Table) -> SourceError:
-    return SourceError(
-        f"{first.listing.label} and {second.listing.label} give {clip.source} different texts. "
-        f"Pass over one of them, as in: --set {ignoring(second.listing)}"
-    )

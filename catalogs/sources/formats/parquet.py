@@ -9,12 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from catalogs.audio.parquet_rows import is_damage
-from catalogs.audio.storage import parquet_member, without_secrets
+from catalogs.audio.storage import is_url, parquet_member, without_secrets
 from catalogs.clip import AudioRef, Clip
+from catalogs.sources.formats.folders import with_texts_beside
 from catalogs.sources.listing import Listing, SourceError
-from catalogs.sources.paths import SAMPLED_PATHS, AudioPaths, without_suffix
-from catalogs.sources.tables.roles import check_roles, describe_roles, find_roles
+from catalogs.sources.paths import SAMPLED_PATHS, AudioPaths, is_audio, without_suffix
+from catalogs.sources.tables.roles import Roles, check_roles, find_roles
 from catalogs.sources.tables.rows import Row, RowReader
+from catalogs.sources.tables.text_column import as_lines, check_text
+from catalogs.sources.tables.times import check_times
 
 _ROWS_PER_BATCH = 1024
 _MOST_VALUES_A_ROW = 256  # Longer lists are features or tokens of the uncleaned audio.
@@ -25,31 +28,46 @@ def read_parquet(listing: Listing) -> Iterator[Clip]:
     with _open(listing) as file:
         column, embedded = _audio_column(listing, file)
         listing = listing.with_roles(audio=column)
-        rows = _rows(file, column)
+        roles = find_roles(file.schema_arrow.names, listing.settings.columns, embedded)
+        rows = _rows(file, column, roles.get("text"))
         head = list(islice(rows, SAMPLED_PATHS))
-        sample = [] if embedded else [path for row in head if (path := _stated_path(row[column]))]
+        check_text(listing, roles, head, as_lines(head))
+        if embedded:
+            yield from _embedded_clips(listing, column, chain(head, rows))
+            return
+        check_times(listing, roles, head, as_lines(head))
+        sample = [path for row in head if (path := _stated_path(row[column]))]
         reader = RowReader(listing, AudioPaths(listing, sample))
-        for index, row in enumerate(chain(head, rows)):
-            inside = None
-            if embedded:
-                # The stated path is often absolute, on the machine of whoever made the file.
-                name = (
-                    without_secrets(_stated_path(row[column])).replace("\\", "/").rpartition("/")[2]
-                )
-                inside = (
-                    AudioRef(listing.path, member=parquet_member(column, index)),
-                    f"{listing.label}/{name or index}",
-                    without_suffix(name) or f"{without_suffix(listing.label)}-{index}",
-                )
-            yield reader.clip(row, f"row={index}", inside)
+        clips = (reader.clip(row, f"row={index}") for index, row in enumerate(chain(head, rows)))
+        is_complete = "text" in roles or is_url(listing.path)
+        yield from clips if is_complete else with_texts_beside(clips, listing.settings)
 
 
-def describe_parquet(listing: Listing) -> str:
+def _embedded_clips(listing: Listing, column: str, rows: Iterator[Row]) -> Iterator[Clip]:
+    reader = RowReader(listing, AudioPaths(listing))
+    for index, row in enumerate(rows):
+        # The stated path is often absolute, on the machine of whoever made the file.
+        name = without_secrets(_stated_path(row[column])).replace("\\", "/").rpartition("/")[2]
+        inside = (
+            AudioRef(listing.path, member=parquet_member(column, index)),
+            f"{listing.label}/{name or index}",
+            without_suffix(name) or f"{without_suffix(listing.label)}-{index}",
+        )
+        yield reader.clip(row, f"row={index}", inside)
+
+
+def parquet_roles(listing: Listing) -> Roles:
     """Raises `SourceError` if the file holds no audio column."""
     with _open(listing) as file:
         column, embedded = _audio_column(listing, file)
         chosen = listing.with_roles(audio=column).settings.columns
-        return describe_roles(find_roles(file.schema_arrow.names, chosen, embedded))
+        return find_roles(file.schema_arrow.names, chosen, embedded)
+
+
+def names_audio(listing: Listing) -> bool:
+    """Whether any column of the first row holds the name of an audio file."""
+    with _open(listing) as file:
+        return any(is_audio(_stated_path(cell)) for cell in next(_rows(file, ""), {}).values())
 
 
 @contextmanager
@@ -67,8 +85,9 @@ def _open(listing: Listing) -> Iterator[pq.ParquetFile]:
 def _audio_column(listing: Listing, file: pq.ParquetFile) -> tuple[str, bool]:
     """Its name, and whether it holds the audio itself."""
     schema = file.schema_arrow
-    holders = [field.name for field in schema if _holds_audio(field.type)]
     chosen = listing.settings.columns
+    text = find_roles(schema.names, chosen).get("text")
+    holders = [field.name for field in schema if _holds_audio(field.type) and field.name != text]
     if holders and not chosen.audio:
         named = find_roles(holders, chosen).get("audio")
         if not named and len(holders) > 1:
@@ -103,14 +122,14 @@ def _is_all_null(file: pq.ParquetFile, leaf: str) -> bool:
     )
 
 
-def _rows(file: pq.ParquetFile, audio_column: str) -> Iterator[Row]:
+def _rows(file: pq.ParquetFile, audio_column: str, text_column: str | None = None) -> Iterator[Row]:
     if not file.metadata.num_rows:
         return
     most_values = _MOST_VALUES_A_ROW * file.metadata.row_group(0).num_rows
     heavy = {c.path_in_schema.split(".")[0] for c in _chunks(file, 1) if c.num_values > most_values}
     columns = []
     for field in file.schema_arrow:
-        if not _holds_audio(field.type) and field.name not in heavy:
+        if field.name == text_column or not (_holds_audio(field.type) or field.name in heavy):
             columns.append(field.name)
         elif field.name == audio_column and "path" in getattr(field.type, "names", ()):
             columns.append(f"{audio_column}.path")
@@ -118,10 +137,20 @@ def _rows(file: pq.ParquetFile, audio_column: str) -> Iterator[Row]:
     for batch in file.iter_batches(_ROWS_PER_BATCH, columns=columns, use_threads=False):
         for row in batch.to_pylist():
             row.setdefault(audio_column, None)
+            if text_column and isinstance(row[text_column], bytes):
+                row[text_column] = _decoded(row[text_column])
             for name, names in labels.items():
                 if isinstance(index := row.get(name), int):
                     row[name] = names[index] if 0 <= index < len(names) else None
             yield row
+
+
+def _decoded(text: bytes) -> str:
+    """Some writers leave out the mark that makes a column of bytes one of strings."""
+    try:
+        return text.decode()
+    except UnicodeError:
+        raise SourceError(f"The text {text[:40]!r} in a Parquet file is not UTF-8.") from None
 
 
 def _class_labels(schema: pa.Schema) -> dict[str, list[str]]:

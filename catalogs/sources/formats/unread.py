@@ -60,6 +60,13 @@ def ignoring(listing: Listing) -> str:
     return shlex.quote(f"source.ignore={label.replace(',', '?')}")
 
 
+def disagreement(clip: Clip, first: Table, second: Table) -> SourceError:
+    return SourceError(
+        f"{first.listing.label} and {second.listing.label} give {clip.source} different texts. "
+        f"Pass over one of them, as in: --set {ignoring(second.listing)}"
+    )
+
+
 def unread_in(folder: Folder) -> Iterator[Listing]:
     """Its files that may hold a text, less those that are read with their own audio."""
     owners = [folder, *twins_of(folder, TEXT_FOLDERS, AUDIO_FOLDERS)]

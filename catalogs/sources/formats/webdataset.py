@@ -3,7 +3,7 @@
 import tarfile
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby, islice
 
 from pydantic_core import from_json
 
@@ -11,9 +11,12 @@ from catalogs.audio.storage import GZIP_DAMAGE, tar_member
 from catalogs.clip import AudioRef, Clip
 from catalogs.sources.listing import LONGEST_LINE, Listing, SourceError
 from catalogs.sources.paths import AudioPaths, is_audio, printable, without_suffix
+from catalogs.sources.tables.roles import check_roles, find_roles
 from catalogs.sources.tables.rows import Row, RowReader
+from catalogs.sources.tables.text_column import NAME_OF_TEXT, as_lines, check_text
 
-_TEXT_FIELDS = ("txt", "text", "lab", "transcript", "cls", "speaker", "language")
+_TEXT_FIELDS = ("json", "lab", "label", "caption", "cls", "speaker", "spk", "language", "lang")
+_SAMPLES_EXAMINED = 50
 
 _Member = tuple[str, tarfile.TarInfo, bytes | None]  # Name, header, and content unless audio.
 
@@ -25,13 +28,19 @@ def is_tar(name: str) -> bool:
 def read_webdataset(listing: Listing) -> Iterator[Clip]:
     """`KEY.json` gives a sample's columns, and `KEY.txt` its text."""
     field = listing.settings.columns.audio
-    reader = RowReader(listing.with_roles(audio=""), AudioPaths(listing))
-    for key, group in groupby(members(listing), key=lambda member: _key(member[0])):
-        sample = list(group)
+    listing = listing.with_roles(audio="")
+    reader = RowReader(listing, AudioPaths(listing))
+    samples = _samples(listing)
+    head = list(islice(samples, _SAMPLES_EXAMINED))
+    if rows := [row for _, _, row, problem in head if not problem]:
+        columns = dict.fromkeys(chain.from_iterable(rows))
+        check_roles(listing, columns, needs_audio=False)
+        roles = find_roles(columns, listing.settings.columns, embedded=True)
+        check_text(listing, roles, rows, as_lines(rows))
+    for key, sample, row, problem in chain(head, samples):
         sounds = [(name, info) for name, info, _ in sample if is_audio(name)]
         if field:
             sounds = [(name, info) for name, info in sounds if name == f"{key}.{field}"]
-        row, problem = _row(key, sample, listing.settings.encoding)
         if not sounds and (row or problem):
             yield listing.unusable("no audio next to it in the archive", key, key, key)
         for name, info in sounds:
@@ -41,7 +50,14 @@ def read_webdataset(listing: Listing) -> Iterator[Clip]:
             yield replace(clip, problem=problem) if problem else clip
 
 
+def _samples(listing: Listing) -> Iterator[tuple[str, list[_Member], Row, str | None]]:
+    for key, group in groupby(members(listing), key=lambda member: _key(member[0])):
+        sample = list(group)
+        yield key, sample, *_row(key, sample, listing)
+
+
 def members(listing: Listing) -> Iterator[_Member]:
+    fields = {*_TEXT_FIELDS, (listing.settings.columns.text or "").lower()}
     try:
         with listing.open() as file, tarfile.open(fileobj=file, mode="r:") as archive:
             while info := archive.next():
@@ -49,7 +65,8 @@ def members(listing: Listing) -> Iterator[_Member]:
                 name = printable(info.name).removeprefix("./").lstrip("/")
                 if not info.isreg() or name.rpartition("/")[2].startswith("."):
                     continue
-                is_text = name.rpartition(".")[2].lower() in (*_TEXT_FIELDS, "json")
+                field = name.rpartition(".")[2].lower()
+                is_text = field in fields or NAME_OF_TEXT.search(field)
                 content = archive.extractfile(info) if is_text else None
                 yield name, info, content.read(LONGEST_LINE + 1) if content else None
             # tarfile takes a cut or damaged header for the end of the archive.
@@ -70,7 +87,8 @@ def _has_dotted_key(base: str) -> bool:
     return any(character.isdigit() for part in base.split(".")[1:-1] for character in part[:1])
 
 
-def _row(key: str, sample: list[_Member], encoding: str) -> tuple[Row, str | None]:
+def _row(key: str, sample: list[_Member], listing: Listing) -> tuple[Row, str | None]:
+    encoding, chosen = listing.settings.encoding, listing.settings.columns.text
     row: Row = {}
     for name, _, content in sample:
         if content is None:
@@ -83,7 +101,7 @@ def _row(key: str, sample: list[_Member], encoding: str) -> tuple[Row, str | Non
                 row = dict(from_json(text)) | row
             else:
                 field = name.removeprefix(f"{key}.")
-                row["text" if field.lower() in ("txt", "lab") else field] = text
+                row["text" if field.lower() in ("txt", "lab") and field != chosen else field] = text
         except (ValueError, TypeError):
             return row, "unreadable text or metadata"
     return row, None

@@ -16,9 +16,9 @@ from catalogs.audio.recording import MISSING
 from catalogs.clip import AudioRef, Clip, Seconds
 from catalogs.hub.client import Repo
 from catalogs.hub.files import HubFile
-from catalogs.sources.formats.beside.sidecars import SIDECARS, described
+from catalogs.sources.formats.beside.sidecars import SIDECARS, described, is_bare
 from catalogs.sources.formats.file_sets import is_parquet
-from catalogs.sources.formats.parquet import describe_parquet, read_parquet
+from catalogs.sources.formats.parquet import parquet_roles, read_parquet
 from catalogs.sources.formats.unread import UnreadFiles, may_hold_text
 from catalogs.sources.formats.webdataset import is_tar, read_webdataset
 from catalogs.sources.hub.matching import Chosen
@@ -27,6 +27,7 @@ from catalogs.sources.languages import UNKNOWN
 from catalogs.sources.listing import UNSTATED, Listing, SourceError
 from catalogs.sources.paths import is_audio, without_suffix
 from catalogs.sources.tables.manifests import Table, is_table, read_table
+from catalogs.sources.tables.roles import describe_roles
 from catalogs.sources.tree import is_ignored
 from configs.sources import SourceSettings
 
@@ -67,11 +68,14 @@ class Snapshot:
             return "audio files, with any transcripts beside them", partial(self._loose, files)
         listings = list(map(self._listing, files))
         if kind == "parquet":
-            told = f"Parquet ({describe_parquet(listings[0])})"
-            return told, partial(self._read, read_parquet, listings)
-        if kind == "webdataset":
-            return "WebDataset", partial(self._read, read_webdataset, listings)
-        return Table(listings[0]).description, partial(self._read, read_table, listings)
+            roles, read = parquet_roles(listings[0]), read_parquet
+            told = f"Parquet ({describe_roles(roles)})"
+        elif kind == "webdataset":
+            roles, read, told = {}, read_webdataset, "WebDataset"
+        else:
+            table = Table(listings[0])
+            roles, read, told = table.roles, read_table, table.description
+        return told, partial(self._read if "text" in roles else self._with_texts, read, listings)
 
     def _file(self, path: str) -> HubFile:
         return HubFile(self.repo.name, self.sha, path, self.files[path].blob_id)
@@ -94,6 +98,24 @@ class Snapshot:
         for listing in listings:
             for clip in read(listing):
                 yield clip if clip.audio.member or not clip.audio.path else self._located(clip)
+
+    def _with_texts(
+        self, read: Callable[[Listing], Iterable[Clip]], listings: Sequence[Listing]
+    ) -> Iterator[Clip]:
+        """For listings that may have no text column."""
+        clips = (one for clip in self._read(read, listings) for one in self._described(clip))
+        return self._checked(clips, {listing.label for listing in listings})
+
+    def _described(self, clip: Clip) -> list[Clip]:
+        audio = clip.audio
+        if not is_bare(clip) or audio.member or audio.offset or audio.duration is not None:
+            return [clip]
+        path = self._by_url[audio.path]
+        return described(clip, self._beside(Chosen(path, clip.language, clip.split)))
+
+    @cached_property
+    def _by_url(self) -> dict[str, str]:
+        return {self._file(path).url: path for path in self.files}
 
     def _located(self, clip: Clip) -> Clip:
         """The clip of a table's row, pointed at the file of the repository that it names."""
@@ -129,17 +151,21 @@ class Snapshot:
         return paths
 
     def _loose(self, files: Sequence[Chosen]) -> Iterator[Clip]:
+        clips = (clip for file in files for clip in described(self._bare(file), self._beside(file)))
+        return self._checked(clips, set())
+
+    def _checked(self, clips: Iterator[Clip], read: set[str]) -> Iterator[Clip]:
         stems = {without_suffix(path) for path in self.files if is_audio(path)}
         unread = UnreadFiles(
             lambda: (
                 self._listing(Chosen(path, UNKNOWN, UNSTATED))
                 for path in self._paths
                 if may_hold_text(posixpath.basename(path))
+                and path not in read
                 and not re.search(r"(^|/)\.", path)
                 and not (without_suffix(path) in stems and path.lower().endswith(SIDECARS))
             )
         )
-        clips = (clip for file in files for clip in described(self._bare(file), self._beside(file)))
         checks = self._settings.layout == "auto" and self._settings.columns.text != ""
         return unread.checked(clips) if checks else clips
 

@@ -1,13 +1,8 @@
-"""Lists without a header. Their columns are those of `source.fields`, or of a known layout.
-
-A layout is taken only where the rows rule out the others. Anything else is a `SourceError`.
-"""
+"""Lists without a header. Their columns are those of `source.fields`, or of a known layout."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 
-from catalogs.sources.languages import is_language_code
 from catalogs.sources.listing import Listing, SourceError
 from catalogs.sources.paths import is_audio
 from catalogs.sources.tables.cells import (
@@ -21,26 +16,18 @@ from catalogs.sources.tables.cells import (
     loose_cells,
     mostly,
 )
+from catalogs.sources.tables.known_layouts import (
+    Column,
+    are_categories,
+    are_decimals,
+    are_languages,
+    are_surely_texts,
+    known_layout,
+)
 from catalogs.sources.tables.roles import find_roles, setting
 from configs.sources import ColumnRoles
 
-Column = Sequence[str]
-Known = tuple[str, list[str]]  # A layout's name, and its columns after the first.
-
 FIELDS = "source.fields"
-GPT_SOVITS = "GPT-SoVITS"
-JSUT_NAME = re.compile(r"transcripts?(_utf8)?\.txt", re.IGNORECASE)
-LJSPEECH_ID = re.compile(r"LJ\d{3}-\d{4}")
-COUNTRY_CODES = {"jp": "ja", "kr": "ko", "sp": "es", "zh_mix_en": "zh"}  # As VITS's forks write.
-_KSS = ["text", "normalized_text", "decomposed_text", "duration", "translation"]
-_NOT_OF_TEXT = re.compile(
-    r"(^|[\W_\d])(spk|speakers?|emotions?|genders?|lang(uages?)?|dur(ations?)?|scores?|"
-    r"class(es)?|tags|ratings?)(\.\w+)+$",
-    re.IGNORECASE,
-)
-_DECIMAL = re.compile(r"\d+([.,]\d+)?")
-_ONE_WORD = re.compile("[\\w.\u00c0-\u058f-]*", re.ASCII)  # In a script that has spaces.
-_WORD = re.compile("[\u3040-\u30ff\u3400-\u9fff]|[^\\W\\d_]+")
 
 
 def headerless_dialect(listing: Listing, lines: list[str]) -> Dialect:
@@ -79,7 +66,7 @@ def headerless_dialect(listing: Listing, lines: list[str]) -> Dialect:
     _refuse_unknown_header(listing, lines[:start], delimiter, columns)
     # In `a.wav|7|` the text may be what is missing.
     is_cut = width == 2 and lines[start].rstrip().endswith("|") and not are_sentences(columns[1])
-    if not is_cut and (known := _known_layout(listing, delimiter, columns)):
+    if not is_cut and (known := known_layout(listing.name.lower(), delimiter, columns)):
         runs_on = delimiter == ":"
         return Dialect(delimiter, ["audio", *known[1]], start, quoted, known[0], runs_on)
     if listing.settings.columns.text == "":
@@ -165,98 +152,6 @@ def _refuse_unknown_header(
     )
 
 
-def _known_layout(listing: Listing, delimiter: str, columns: list[Column]) -> Known | None:
-    files, *rest = columns
-    name = listing.name.lower()
-    if delimiter == "(":
-        return "Festival", ["text"]
-    if delimiter in ": ":
-        return ("JSUT", ["text"]) if delimiter == ":" and JSUT_NAME.fullmatch(name) else None
-    if name == "utt_spk_text.tsv" and len(rest) == 2:
-        return "OpenSLR", ["speaker", "text"]
-    if len(rest) == 1:
-        if name.startswith("line_index"):
-            return "OpenSLR", ["text"]
-        is_list = delimiter == "|" or mostly(map(is_audio, files))
-        is_other = _NOT_OF_TEXT.search(name) or _are_decimals(rest[0]) or is_audio(rest[0][0])
-        if are_sentences(rest[0]) or (is_list and not is_other):
-            return "LJSpeech or Tacotron", ["text"]
-        return None
-    if delimiter in ",;":  # These also stand inside sentences, so that columns prove nothing.
-        return None
-    if len(rest) == 2:
-        return _three_columns(name, files, *rest)
-    if len(rest) == 3 and _are_languages(rest[1]) and not any(map(is_sentence, rest[0])):
-        return GPT_SOVITS, ["speaker", "language", "text"]
-    if len(rest) == 3 and _are_decimals(rest[2]) and _repeats_the_words(rest[0], rest[1]):
-        return "CSS10", ["text", "normalized_text", "duration"]
-    if len(rest) in (4, 5) and _are_decimals(rest[3]) and _repeats_the_words(rest[0], rest[1]):
-        return "KSS", _KSS[: len(rest)]
-    return None
-
-
-def _three_columns(name: str, files: Column, second: Column, third: Column) -> Known | None:
-    ljspeech, piper = (
-        ("LJSpeech", ["text", "normalized_text"]),
-        ("Piper or VITS", ["speaker", "text"]),
-    )
-    if mostly(_words(one) == _words(other) != [] for one, other in zip(second, third, strict=True)):
-        return ljspeech
-    if not any(second):
-        return None if all(map(_DECIMAL.fullmatch, third)) else piper
-    if _is_speaker_before_text(files, second, third):
-        return piper
-    if not are_sentences(second):
-        return None
-    if _are_decimals(third) and set(third) != {"0.0"}:
-        return "LJSpeech with durations", ["text", "duration"]
-    is_numbered = all(map(str.isdecimal, third)) and ("0" in third or len(set(third)) == 1)
-    is_named_so = name.endswith("_list.txt") and not any(map(is_sentence, third))
-    if is_numbered or is_named_so:
-        return "StyleTTS2", ["text", "speaker"]
-    if _repeats_the_words(second, third) or all(map(LJSPEECH_ID.search, files)):
-        return ljspeech if are_sentences(third) else None
-    return None
-
-
-def _is_speaker_before_text(files: Column, second: Column, third: Column) -> bool:
-    """A text has one normalised form, but a speaker says many things."""
-    if any(map(is_sentence, second)) or not are_sentences(third):
-        return False
-    if _are_decimals(second) or _are_languages(second):
-        return False
-    distinct = len(set(second))
-    if all(map(str.isdecimal, second)):  # Many long numbers may be lengths in milliseconds.
-        is_in_names = all(speaker in file for speaker, file in zip(second, files, strict=True))
-        if 2 * distinct > len(second) and max(map(len, second)) > 3 and not is_in_names:
-            return False
-    if distinct < len(set(zip(second, third, strict=True))):
-        return True
-    # No label comes back, as in a very short list. One word cannot be normalised to a sentence.
-    are_punctuated = mostly(re.search(r"\s.*[.!?]\W*$", text) for text in third)
-    return are_punctuated and all(_ONE_WORD.fullmatch(label) for label in second)
-
-
-def _repeats_the_words(texts: Column, normalised: Column) -> bool:
-    """Normalising spells out numbers and abbreviations, and leaves the other words."""
-    pairs = (
-        (_words(one), set(_words(other))) for one, other in zip(texts, normalised, strict=True)
-    )
-    return mostly(mostly(word in kept for word in words) for words, kept in pairs)
-
-
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text[:1000].casefold())
-
-
-def _are_decimals(cells: Column) -> bool:
-    return all(map(_DECIMAL.fullmatch, cells)) and not all(map(str.isdecimal, cells))
-
-
-def _are_languages(cells: Column) -> bool:
-    return all(cell.lower() in COUNTRY_CODES or is_language_code(cell) for cell in set(cells))
-
-
 def _proposal(columns: list[Column]) -> list[str]:
     """Only for the message: the user confirms it."""
     names = ["_"] * len(columns)
@@ -264,12 +159,15 @@ def _proposal(columns: list[Column]) -> list[str]:
     names[at] = "file"
     others = [i for i in range(len(columns)) if i != at]
     texts = [i for i in others if are_sentences(columns[i])]
+    texts.sort(key=lambda index: not are_surely_texts(columns[index]))
     for index in (*texts[:1], *(i for i in reversed(others) if i not in texts)):
         cells = columns[index]
-        if _are_decimals(cells):
+        if are_decimals(cells):
             role = "duration"
-        elif _are_languages(cells):
+        elif are_languages(cells):
             role = "language"
+        elif are_categories(cells):
+            role = "label"
         else:
             role = "speaker" if "text" in names else "text"
         names[index] = "_" if role in names else role

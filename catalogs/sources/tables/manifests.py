@@ -9,12 +9,14 @@ from catalogs.clip import AudioRef, Clip
 from catalogs.sources.languages import UNKNOWN
 from catalogs.sources.listing import Listing, SourceError
 from catalogs.sources.paths import SAMPLED_PATHS, AudioPaths, is_audio, without_suffix
-from catalogs.sources.tables.cells import are_sentences, first_rows
+from catalogs.sources.tables.cells import mostly
 from catalogs.sources.tables.delimited import delimited_rows, find_dialect
-from catalogs.sources.tables.headerless import COUNTRY_CODES, FIELDS, GPT_SOVITS, LJSPEECH_ID
+from catalogs.sources.tables.headerless import FIELDS
 from catalogs.sources.tables.json_rows import BadRow, Numbered, json_rows
-from catalogs.sources.tables.roles import check_roles, describe_roles, find_roles, setting
+from catalogs.sources.tables.known_layouts import COUNTRY_CODES, GPT_SOVITS, LJSPEECH_ID
+from catalogs.sources.tables.roles import check_roles, describe_roles, find_roles
 from catalogs.sources.tables.rows import Row, RowReader, source_of
+from catalogs.sources.tables.text_column import check_text
 from catalogs.sources.tables.times import are_cut_already, check_times
 
 _JSON = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
@@ -23,11 +25,6 @@ _LANGUAGE_BY_NAME = {
     r"transcripts?_utf8\.txt": "ja",
     r"transcript\.v\.1\.\d\.txt": "ko",
 }  # JSUT, KSS.
-_NEVER_SAID = re.compile(
-    "descri|comment|note|remark|title|licen[cs]e|credit|attribut|source|author|name|tags|prompt|"
-    "accent|reason|categor|label|class",
-    re.IGNORECASE,
-)
 _NO_OFFSET = "no offset, though it is only a part of its file"
 _KINDS = {",": "CSV table", ";": "CSV table with semicolons", "\t": "TSV table"}
 
@@ -65,8 +62,9 @@ class Table:
         self.roles = roles
         self._sample = [path for row in head if isinstance(path := row.get(roles["audio"]), str)]
         self.paths = AudioPaths(listing, self._sample)
+        self._is_ascii = mostly(str(row.get(roles.get("text", ""))).isascii() for row in head)
         if self.names_audio:
-            self._check_text(head)
+            check_text(listing, roles, head, listing.lines())
             self._settle_times(head)
 
     @property
@@ -97,24 +95,12 @@ class Table:
     def clips(self) -> Iterator[Clip]:
         clips = self._clips(self._rows())
         if self.layout and "offset" not in self.roles:
-            return map(_as_ljspeech, clips)
+            is_english = self._is_ascii and len(self.listing.settings.languages) != 1
+            return (_as_ljspeech(clip, is_english) for clip in clips)
         return _with_missing_offsets(clips, leaves_out_zero=self._dialect is None)
 
-    def _check_text(self, head: list[Row]) -> None:
-        if "text" in self.roles or self.listing.settings.columns.text == "":
-            return
-        for name in self.columns:
-            is_free = name not in self.roles.values() and not _NEVER_SAID.search(name)
-            values = (value for row in head if isinstance(value := row.get(name), str))
-            if is_free and are_sentences(value for value in values if not is_audio(value)):
-                raise SourceError(
-                    f"No column of {self.listing.label} is known to hold the text. It starts:"
-                    f"{first_rows(self.listing.lines())}If it is '{name}', add: "
-                    f"--set {setting('text', name)}\nIf there is none: --set source.columns.text="
-                )
-
     def _settle_times(self, head: list[Row]) -> None:
-        check_times(self.listing, self.roles, head)
+        check_times(self.listing, self.roles, head, self.listing.lines())
         if "offset" not in self.roles or self.listing.settings.columns.offset:
             return
         if are_cut_already(list(self._clips((0, dict(row)) for row in head))):
@@ -147,12 +133,13 @@ def read_table(listing: Listing) -> Iterator[Clip]:
     return Table(listing).clips()
 
 
-def _as_ljspeech(clip: Clip) -> Clip:
-    """The original corpus is known by its ids; others only borrow its format."""
+def _as_ljspeech(clip: Clip, may_be_english: bool) -> Clip:
+    """The original corpus is known by its ids; which corpora in other languages also borrow."""
     name = without_suffix(clip.source.rpartition("/")[2])
     if not LJSPEECH_ID.fullmatch(name):
         return clip
-    return replace(clip, id=name, speaker=clip.speaker or "ljspeech", language="en")
+    language = "en" if may_be_english and clip.language == UNKNOWN else clip.language
+    return replace(clip, id=name, speaker=clip.speaker or "ljspeech", language=language)
 
 
 def _with_missing_offsets(clips: Iterator[Clip], leaves_out_zero: bool) -> Iterator[Clip]:

@@ -57,6 +57,8 @@ class RowReader:
         except ValueError:
             offset, duration, is_span = 0.0, None, False
             problem = "offset, end or duration is no number of seconds"
+        if not _is_plain(take.get("text")):
+            take["text"], problem = None, "text is a record or a list of numbers"
         named = take.get("channel")
         channel = None if named is None else _channel(named)
         if channel is None and named not in (None, ""):
@@ -174,11 +176,17 @@ def as_name(value: Any) -> str | None:
     return None if value is None else str(value)
 
 
+def _is_plain(text: Any) -> bool:
+    if isinstance(text, list):
+        return all(isinstance(word, str) for word in text)
+    return not isinstance(text, dict)
+
+
 def _text(value: Any) -> str | None:
     if isinstance(value, str):
         return value if value and not value.isspace() else None
     if isinstance(value, list):
-        return " ".join(map(str, value)) or None
+        return " ".join(value) or None
     return as_name(value)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from catalogs.audio.recording import UnreadableAudio
@@ -19,7 +19,7 @@ _FILES_PROBED = 3
 _SAME_LENGTH: Seconds = 0.1
 
 
-def check_times(listing: Listing, roles: Roles, head: Sequence[Row]) -> None:
+def check_times(listing: Listing, roles: Roles, head: Sequence[Row], lines: Iterable[str]) -> None:
     """Refuses a table that cuts up files by columns which are not understood."""
     chosen = listing.settings.columns
     is_complete = "offset" in roles and ("end" in roles or "duration" in roles)
@@ -35,7 +35,7 @@ def check_times(listing: Listing, roles: Roles, head: Sequence[Row]) -> None:
     start, end = start or next(unnamed, "NAME"), end or next(unnamed, "NAME")
     raise SourceError(
         f"{listing.label} seems to list parts of recordings, but where they start and end is not "
-        f"known. It starts:{first_rows(listing.lines())}For times in seconds, add: "
+        f"known. It starts:{first_rows(lines)}For times in seconds, add: "
         f"--set {setting('offset', start)} --set {setting('end', end)}\n"
         "If each row is a whole file, add: --set source.columns.offset= --set source.columns.end="
     )

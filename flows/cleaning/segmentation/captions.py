@@ -78,7 +78,9 @@ def _payload(lines: list[str], is_vtt: bool, has_next: bool) -> list[str]:
     if is_vtt:
         if has_next and len(lines) > 1 and lines[-1] and not lines[-2] and len(paragraphs) > 1:
             paragraphs.pop()
-        return [] if not paragraphs or paragraphs[0][0].split()[0] == "NOTE" else paragraphs[0]
+        if not paragraphs or (not lines[0] and paragraphs[0][0].split()[:1] == ["NOTE"]):
+            return []
+        return paragraphs[0]
     text = [line for paragraph in paragraphs for line in paragraph]
     is_numbered = text and text[-1].isdigit() and (lines[-1] or len(paragraphs) > 1)
     return text[:-1] if has_next and is_numbered else text
@@ -111,11 +113,12 @@ def _with_named_speakers(cues: list[Cue]) -> list[Cue]:
     """Meeting and podcast tools write `Name: words`. One colon alone is only punctuation."""
     matches = [_NAMED.fullmatch(cue.text) for cue in cues]
     names = Counter(match[1] for match in matches if match)
-    if not matches[0] or max(names.values()) < 2:
+    is_usual = names.total() * 2 > len(cues)
+    if not (matches[0] or is_usual) or max(names.values()) < 2:
         return cues
     named, speaker = [], None
     for cue, match in zip(cues, matches, strict=True):
-        if match and (names[match[1]] > 1 or names.total() * 2 > len(cues)):
+        if match and (names[match[1]] > 1 or is_usual):
             speaker, cue = match[1], replace(cue, text=match[2])
         named.append(replace(cue, speaker=cue.speaker or speaker))
     return named

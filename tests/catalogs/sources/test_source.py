@@ -224,3 +224,26 @@ def test_labels_hold_no_secret_and_no_local_path(tmp_path, written, stored):
 def test_an_empty_url_is_named_without_its_password(tmp_path):
     with pytest.raises(SourceError, match=r"^memory://host/.* holds no"):
         open_source(f"memory://me:s3cret@host{tmp_path}")
+
+
+@pytest.mark.parametrize(
+    ("name", "split"),
+    [
+        ("train_dev", "train_dev"),
+        ("Train-Val", "train_val"),
+        ("test-clean", "test_clean"),
+        ("testing", "test"),
+        ("test_set", "test"),
+        ("train_nodev", "train"),
+        ("train_test_split", "train"),
+    ],
+)
+def test_lists_and_folders_of_one_name_have_one_split(tmp_path, name, split):
+    files = {
+        f"list/{name}.jsonl": jsonl({"audio_filepath": "a.wav"}),
+        f"kaldi/{name}/wav.scp": "a a.wav",
+        f"bare/nl/{name}/a.wav": None,
+    }
+    write_tree(tmp_path, files)
+    for place in ("list", f"list/{name}.jsonl", "kaldi", "bare"):
+        assert [clip.split for clip in listed(tmp_path / place)] == [split]

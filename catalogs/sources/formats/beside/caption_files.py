@@ -15,42 +15,51 @@ CAPTIONS = re.compile(r"(?:\.([^\W\d]{2,}(?:-\w+)*?)(-orig)?)?(?:\.(?:sdh|cc|aut
 def with_captions(clip: Clip, beside: Mapping[str, Listing], has_text: bool) -> Clip:
     """Raises `SourceError` where they may be a translation, and nothing else gives the text."""
     languages: dict[str, str] = {}
-    original = None
+    originals = set()
     for suffix in sorted(beside, key=len):
         if found := CAPTIONS.fullmatch(suffix):
             tag = found[1] or ""
             if is_named_language(tag):
                 languages[suffix] = to_bcp47(tag)
-                original = original or (languages[suffix] if found[2] else None)
+                originals |= {languages[suffix]} if found[2] else set()
             elif len(tag) <= 3:
                 languages[suffix] = UNKNOWN
     if not languages:
         return clip
     settings = beside[next(iter(languages))].settings
     asked = [clip.language] if clip.language != UNKNOWN else settings.languages
-    if original and asked and not any(covers(name, original) for name in asked):
+    original = originals.pop() if len(originals) == 1 else None  # Each dubbed track has its own.
+    if original and not any(covers(name, original) for name in asked):
         clip = replace(clip, language=original)
     spoken = {_base(name) for name in ([original] if original else asked)}
-    fitting = [
-        s for s, code in languages.items() if code == UNKNOWN or not spoken or _base(code) in spoken
-    ]
-    has_one = len({_base(languages[suffix]) for suffix in fitting}) == 1
-    if fitting and (has_one or languages[fitting[0]] == UNKNOWN):
-        chosen = beside[fitting[0]]
-        return replace(clip, captions=chosen.path, captions_encoding=settings.encoding)
+    fitting = [s for s, code in languages.items() if code != UNKNOWN and _base(code) in spoken]
+    if len({_base(languages[suffix]) for suffix in fitting}) == 1:
+        chosen: str | None = fitting[0]
+        if clip.language == UNKNOWN and len(asked) > 1:
+            clip = replace(clip, language=languages[fitting[0]])
+    else:
+        chosen = next((suffix for suffix, code in languages.items() if code == UNKNOWN), None)
+    if chosen:
+        return replace(clip, captions=beside[chosen].path, captions_encoding=settings.encoding)
     if has_text:
         return clip
     names = ", ".join(beside[suffix].name for suffix in languages)
-    if fitting:
+    if len(possible := fitting if asked else list(languages)) > 1:
         raise SourceError(
-            f"{clip.source} has captions in several languages: {names}. Name the one that is "
-            f"spoken, as in: --language {_base(languages[fitting[0]])}"
+            f"{clip.source} has captions that may be translations: {names}. Name the language "
+            f"that is spoken, as in: --language {_base(languages[possible[0]])}"
         )
     first = next(iter(languages))
+    ignore = f"--set 'source.ignore=*{beside[first].name[-len(first) :]}'"
+    if not asked:  # A downloader fetches English captions for a video in any language.
+        raise SourceError(
+            f"{clip.source} has the captions {names}. If their language is the one spoken, add: "
+            f"--language {_base(languages[first])}\nIf they are a translation: {ignore}"
+        )
     raise SourceError(
         f"{clip.source} is read as {', '.join(asked)}, but has captions only in another language: "
         f"{names}. If that is spoken, add it to --language. If they are a translation, pass "
-        f"over them: --set 'source.ignore=*{beside[first].name[-len(first) :]}'"
+        f"over them: {ignore}"
     )
 
 

@@ -175,7 +175,8 @@ def captioned(tmp_path, tags, **settings):
         ([".en", ".zh-Hans"], "zh", ".zh-Hans"),
         ([".de", ".fr"], "fr,it", ".fr"),
         (["", ".de"], "en", ""),
-        ([".de"], None, ".de"),
+        (["", ".de"], "de", ".de"),
+        ([".de-orig", ".en-orig"], "en", ".en-orig"),
     ],
 )
 def test_captions_are_those_of_the_speech(tmp_path, tags, language, chosen):
@@ -186,6 +187,8 @@ def test_captions_are_those_of_the_speech(tmp_path, tags, language, chosen):
     ("tags", "language", "message"),
     [
         ([".de", ".en"], None, "--language de"),
+        ([".de"], None, r"--language de\n.*source\.ignore=\*\.de\.vtt"),
+        ([".de-orig", ".en-orig"], None, "--language de"),
         ([".de"], "en", r"source\.ignore=\*\.de\.vtt"),
         ([".de-orig", ".en"], "en", "It has: de/train"),
     ],
@@ -193,3 +196,8 @@ def test_captions_are_those_of_the_speech(tmp_path, tags, language, chosen):
 def test_a_translation_is_never_taken_for_the_speech(tmp_path, tags, language, message):
     with pytest.raises(SourceError, match=message):
         captioned(tmp_path, tags, language=language)
+
+
+@pytest.mark.parametrize(("tags", "asked"), [([".fr-orig", ".en"], None), ([".fr"], "fr,it")])
+def test_the_captions_that_are_spoken_give_the_language(tmp_path, tags, asked):
+    assert captioned(tmp_path, tags, language=asked).language == "fr"

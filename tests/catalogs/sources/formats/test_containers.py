@@ -181,3 +181,63 @@ def test_a_stated_urls_token_reaches_no_name(tmp_path):
     audio = {"bytes": encoded(noise()), "path": "https://host.invalid/x.wav?token=s3cret"}
     clips = listed(write_tree(tmp_path, {"a.parquet": parquet({"audio": [audio]})}))
     assert facts(clips, "source") == {"x": "a.parquet/x.wav"}
+
+
+def container(kind, row):
+    if kind == "parquet":
+        return parquet({"audio": sounds(1)} | {name: [value] for name, value in row.items()})
+    return tar({"0.wav": encoded(noise()), "0.json": json.dumps(row)})
+
+
+@pytest.mark.parametrize("kind", ["parquet", "tar"])
+@pytest.mark.parametrize(
+    ("name", "text", "others"),
+    [
+        ("said", "Please call Stella.", {}),
+        ("label", "今天天气很好", {}),
+        ("prompt", "Please call Stella.", {}),
+        ("source_text", "yes", {}),
+        ("文本", "你好", {}),
+        ("sentence", "Hello", {"text": ""}),
+    ],
+)
+def test_a_text_under_an_unknown_name_stops_a_container(tmp_path, kind, name, text, others):
+    write_tree(tmp_path, {f"a.{kind}": container(kind, others | {name: text})})
+    with pytest.raises(SourceError, match=f"(?s){text}.*source.columns.text={name}"):
+        listed(tmp_path)
+    assert listed(tmp_path, columns={"text": name})[0].text == text
+    assert listed(tmp_path, columns={"text": ""})[0].text is None
+    with pytest.raises(SourceError, match="no column 'typo'"):
+        listed(tmp_path, columns={"text": "typo"})
+
+
+@pytest.mark.parametrize("kind", ["parquet", "tar"])
+def test_a_container_without_texts_stops_only_for_texts_elsewhere(tmp_path, kind):
+    row = {"title": "A talk about bees.", "mood": "glad", "sentence_id": "ab12"}
+    assert listed(write_tree(tmp_path, {f"a.{kind}": container(kind, row)}))[0].text is None
+    with pytest.raises(SourceError, match=r"lines\.txt names it"):
+        listed(write_tree(tmp_path, {"lines.txt": "0 Please call Stella."}))
+    write_tree(tmp_path, {f"a.{kind}": container(kind, {"meta": {"text": "Hi"}})})
+    with pytest.raises(SourceError, match=r"'meta\.text', give it a column"):
+        listed(tmp_path)
+
+
+@pytest.mark.parametrize("field", ["transcription", "sentence", "txt"])
+def test_a_samples_text_in_a_file_of_another_suffix(tmp_path, field):
+    write_tree(tmp_path, {"a.tar": tar({"0.wav": encoded(noise()), f"0.{field}": "Hi"})})
+    assert listed(tmp_path)[0].text == listed(tmp_path, columns={"text": field})[0].text == "Hi"
+
+
+def test_parquet_that_lists_files_is_read_as_any_table(tmp_path):
+    def read(**columns):
+        return listed(write_tree(tmp_path, {"a.wav": None, "x.parquet": parquet(columns)}))
+
+    assert read(path=["a.wav"], text=["é".encode()])[0].text == "é"
+    with pytest.raises(SourceError, match=r"source\.columns\.offset=from"):
+        read(path=["a.wav"], text=["Hi"], **{"from": [0.01], "to": [0.05]})
+    with pytest.raises(SourceError, match=r"source\.columns\.audio"):
+        read(take=["a.wav"], text=["Hi"])
+    write_tree(tmp_path, {"a.txt": "Beside"})
+    assert facts(read(path=["a.wav"], speaker=["ann"]), "text", "speaker") == {
+        "a": ("Beside", "ann")
+    }

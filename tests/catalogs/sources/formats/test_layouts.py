@@ -20,7 +20,7 @@ def test_a_folder_with_transcripts_beside_the_audio(tmp_path):
         "one/a.txt": "\ufeffFirst line\r\nSecond line\r\n",
         "two/a.lab": "NA",
         "test/語 1.TXT": "Upper case",
-        "talk.v2.en.vtt": "WEBVTT",
+        "talk.v2.en-orig.vtt": "WEBVTT",
         "p.lab": "0 1200 sil\n1200 2400 a\n",
     }
     clips = listed(write_tree(tmp_path, files))
@@ -28,7 +28,7 @@ def test_a_folder_with_transcripts_beside_the_audio(tmp_path):
         "one/a": ("First line\nSecond line", None, "train"),
         "two/a": ("NA", None, "train"),
         "test/語 1": ("Upper case", None, "test"),
-        "talk.v2": (None, f"{tmp_path}/talk.v2.en.vtt", "train"),
+        "talk.v2": (None, f"{tmp_path}/talk.v2.en-orig.vtt", "train"),
         "talk": (None, None, "train"),
         "p": (None, None, "train"),
     }

@@ -176,3 +176,21 @@ def test_a_table_is_found_among_thousands_of_json_files(tmp_path):
     table = "file,text\n" + "".join(f"c{n}.wav,Text\n" for n in range(4200))
     clips = listed(write_tree(tmp_path, files | {"transcripts.csv": table}))
     assert [clip.text for clip in clips] == ["Text"] * 4200
+
+
+def test_tables_of_splits_and_speakers_do_not_hide_the_table_of_texts(tmp_path):
+    files = dict.fromkeys(["a.wav", "b.wav"]) | {
+        "test.csv": "file,speaker,language\na.wav,ann,nl\nb.wav,bob,de\n",
+        "transcripts.csv": f"file,text\na.wav,{TEXT}\n",
+    }
+    assert facts(listed(write_tree(tmp_path, files)), "text", "speaker", "language", "split") == {
+        "a": (TEXT, "ann", "nl", "test"),
+        "b": (None, "bob", "de", "test"),
+    }
+
+
+def test_tables_that_disagree_stop(tmp_path):
+    files = {"a.wav": None, "de.csv": "file,text\na.wav,Ja", "en.csv": "file,text\na.wav,Yes"}
+    with pytest.raises(SourceError, match=r"de\.csv and en\.csv give a\.wav different texts"):
+        listed(write_tree(tmp_path, files))
+    assert facts(listed(tmp_path, ignore="de.csv"), "text") == {"a": "Yes"}

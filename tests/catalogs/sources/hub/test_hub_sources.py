@@ -335,3 +335,27 @@ def test_files_fetched_beforehand_need_no_network(hub):
     assert len(read_audio(clip.audio)[0]) == 100
     assert not hub.server.requests
     assert not cache_folder("downloads").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.parquet": parquet([100], said=["Please call Stella."])}, r"columns\.text=said"),
+        ({"a.tar": tar({"a.wav": wav(100), "a.json": b'{"words": "Hi"}'})}, r"columns\.text=words"),
+        (
+            {"a.tar": tar({"a.wav": wav(100)}), "all.tsv": "path\tsentence\na.wav\tHi there."},
+            r"all\.tsv names it",
+        ),
+    ],
+    ids=["parquet", "tar", "table beside a tar"],
+)
+def test_texts_are_not_left_behind(hub, files, message):
+    hub.put("a/b", files)
+    with pytest.raises(SourceError, match=message):
+        clips("hf:a/b")
+    assert [clip.text for clip in clips("hf:a/b", columns={"text": ""})] == [None]
+
+
+def test_a_table_without_texts_takes_them_from_beside_the_audio(hub):
+    hub.put("a/b", {"metadata.csv": "file,speaker\na.wav,ann", "a.wav": wav(100), "a.txt": "Hi"})
+    assert [(clip.text, clip.speaker) for clip in clips("hf:a/b")] == [("Hi", "ann")]

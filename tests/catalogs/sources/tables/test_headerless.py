@@ -27,7 +27,7 @@ def rows(*rests):
         ("ljs_audio_text.txt", "DUMMY/u{n}.wav|{text}", [None] * 2, "und"),
         ("vctk_audio_sid_text.txt", "DUMMY2/u{n}.wav|{n}|{text}", ["0", "1"], "und"),
         ("train_list.txt", "u{n}.wav|{text}|{n}", ["0", "1"], "und"),
-        ("val_list.txt", "u{n}.wav|{text}|anna", ["anna"] * 2, "und"),
+        ("val_list.txt", "u{n}.wav|{text}|103{n}", ["1030", "1031"], "und"),
         ("voice.list", "D:\\GPT-SoVITS\\wavs/u{n}.wav|anna|EN|{text}", ["anna"] * 2, "en"),
         ("melo.list", "wavs/u{n}.wav |KR-default|KR|{text}", ["KR-default"] * 2, "ko"),
         ("transcript.v.1.4.txt", "wavs/u{n}.wav|{text}|{text}|x|2.2|A gloss.", [None] * 2, "ko"),
@@ -67,7 +67,21 @@ def test_known_layouts(tmp_path, name, line, speakers, language, saved):
         (rows("Yes|yes", "No|no"), "Yes", None),
         (rows("张三|今天天气很好啊", "张三|我们明天去学校"), "今天天气很好啊", "张三"),
         (rows("p225|Hello there.", "p226|Hello there."), "Hello there.", "p225"),
-        (rows("ann|hello there", "ann|good day", "bob|hello there"), "hello there", "ann"),
+        (rows("s1|hello there", "s1|good day", "s2|hello there"), "hello there", "s1"),
+        (rows("ann|we left at noon", "ann|bring a warm coat"), "we left at noon", "ann"),
+        (rows(f"Maria de la Cruz|{ONE}", f"Maria de la Cruz|{TWO}"), ONE, "Maria de la Cruz"),
+        (rows(f"the narrator|{ONE}", f"the narrator|{TWO}"), ONE, "the narrator"),
+        (
+            rows("さとうはなこ|こうはなさない。", "さとうはなこ|はなとうたう。"),
+            "こうはなさない。",
+            "さとうはなこ",
+        ),
+        (rows("7|สวัสดีครับ", "7|ขอบคุณมาก"), "สวัสดีครับ", "7"),
+        (rows("สมชาย|วันนี้อากาศดีมากเลย", "สมชาย|พรุ่งนี้ฉันจะไปโรงเรียน"), "วันนี้อากาศดีมากเลย", "สมชาย"),
+        (rows(*(f"reader{n}|{ONE}" for n in (1, 2, 3))), ONE, "reader1"),
+        (rows(*(f"{n}|{text}" for n in range(20) for text in (ONE, TWO))), ONE, "0"),
+        (rows(f"{ONE}|0", f"{ONE}|1"), ONE, "0"),
+        (rows("今天天气很好啊|0", "我们明天去学校|1"), "今天天气很好啊", "0"),
     ],
 )
 def test_three_columns_that_can_mean_only_one_thing(tmp_path, content, text, speaker):
@@ -82,11 +96,15 @@ def test_three_columns_that_can_mean_only_one_thing(tmp_path, content, text, spe
         (rows("cat|k ae t", "dog|d ao g"), "file,speaker,text"),
         (rows(f"en|{ONE}", f"en|{TWO}"), "file,language,text"),
         (rows(f"{ONE}|en", f"{TWO}|en"), "file,text,language"),
-        (rows(f"{ONE}|happy", f"{TWO}|happy"), "file,text,speaker"),
+        (rows(f"{ONE}|happy", f"{TWO}|happy"), "file,text,label"),
         (rows(f"{ONE}|2110", f"{TWO}|3480"), "file,text,speaker"),
         (rows(f"2.11|{ONE}", f"3.48|{TWO}"), "file,duration,text"),
         (rows(f"2110|{ONE}", f"3480|{TWO}"), "file,speaker,text"),
-        (rows(f"ann|happy|{ONE}", f"ann|sad|{TWO}"), "file,_,speaker,text"),
+        (rows(f"ann|happy|{ONE}", f"ann|sad|{TWO}"), "file,speaker,label,text"),
+        (rows(f"happy|{ONE}", f"happy|{TWO}"), "file,label,text"),
+        (rows(f"F|{ONE}", f"M|{TWO}"), "file,label,text"),
+        (rows(f"English|{ONE}", f"English|{TWO}"), "file,language,text"),
+        (rows(f"sad|en|{ONE}", f"sad|en|{TWO}"), "file,label,language,text"),
         (rows("2.11", "3.48"), "file,duration"),
         (f"u0.wav,Well,{ONE}\nu1.wav,So,{ONE}\n", "file,speaker,text"),
         (f"u0.wav {ONE}\nu1.wav {TWO}\n", "file,text"),
@@ -100,6 +118,44 @@ def test_rows_that_settle_nothing_stop_with_a_setting_that_works(tmp_path, conte
     assert re.findall(r"--set source\.fields=(\S+)", str(stop.value)) == [fields]
     clip = read(tmp_path, content, fields=fields)[0]
     assert (clip.audio.path, clip.problem) == (f"{tmp_path}/wavs/u0.wav", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("metadata.csv", rows("yes|speaker one", "yes|speaker two", "no|speaker one")),
+        ("metadata.csv", rows("yes|Maria de la Cruz", "yes|Jan van der Berg")),
+        ("metadata.csv", rows("yes|John Q.", "yes|Sam Lee Jr.")),
+        ("metadata.csv", rows("はい|春日部つむぎ", "はい|さとうはなこ")),
+        ("metadata.csv", rows("ใช่|ประยุทธ์ ใจดี", "ใช่|สมศักดิ์ มีสุข")),
+        ("metadata.csv", rows("tomato|T AH0 M EY1 T OW2", "tomato|T AH0 M AA1 T OW2")),
+        ("metadata.csv", rows("你好吗|ni3 hao3 ma5 a5", "你好吗|ni2 hao3 ma5 a5")),
+        ("metadata.csv", rows("你在哪儿|ni zai naer aaa", "你在哪儿|nii zai nar aaa")),
+        ("metadata.csv", rows("cat|The cat sat down.", "dog|A dog ran by.")),
+        ("metadata.csv", rows(*(f"{n}|Sentence {n} is here." for n in range(12)))),
+        ("metadata.csv", rows(f"u0|{ONE}", f"u1|{TWO}")),
+        ("metadata.csv", rows(f"{ONE}|22050", f"{TWO}|22050")),
+        ("metadata.csv", rows("speaker one|0", "speaker one|7")),
+        ("metadata.csv", rows("yes|en|anna", "no|en|anna")),
+        ("metadata.csv", rows("anna", "anna", "bob", "bob")),
+        ("val_list.txt", rows(f"{ONE}|happy", f"{TWO}|sad")),
+        ("train.txt", rows("p225", "p226")),
+        ("utt2spk.txt", rows("speaker one", "speaker two")),
+        ("translations.txt", rows(ONE, TWO)),
+    ],
+    ids=range(19),
+)
+def test_prompts_names_and_labels_are_not_taken_for_one_another(tmp_path, name, content):
+    with pytest.raises(SourceError, match=r"--set source\.fields=file,"):
+        read(tmp_path, content, name)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "language"),
+    [(ONE, {}, "en"), ("Guten Tag.", {"language": "de"}, "de"), ("Добрый день.", {}, "und")],
+)
+def test_borrowing_ljspeechs_ids_does_not_make_a_corpus_english(tmp_path, text, settings, language):
+    assert read(tmp_path, f"LJ001-0001|{text}", **settings)[0].language == language
 
 
 @pytest.mark.parametrize("delimiter", ["|", "\t", ";", ",", " ", ":"])

@@ -172,6 +172,12 @@ def test_another_encoding_is_refused_until_named(tmp_path, encoding):
     assert table(tmp_path, "a.csv", content, encoding=encoding)[0].text == "café"
 
 
+def test_a_record_is_not_stored_as_a_text(tmp_path):
+    rows = [{"path": "a.wav", "text": text} for text in ({"en": "Hi"}, [4, 7], ["Hi", "you"])]
+    clips = table(tmp_path, "a.jsonl", jsonl(*rows))
+    assert [(c.text, bool(c.problem)) for c in clips] == [(None, True)] * 2 + [("Hi you", False)]
+
+
 def test_json_arrays_and_gzip(tmp_path):
     row = {"audio_filepath": "a.wav", "text": "Hi", "speaker": 7.0, "age": 30}
     for name, content in [
@@ -215,7 +221,7 @@ def test_audio_root_finds_a_corpus_that_has_moved(tmp_path):
 
 
 def test_what_was_recognised_is_said(tmp_path):
-    write_tree(tmp_path, {"a.tsv": "path\twords\tclient_id\na.wav\tHi\t1\n"})
+    write_tree(tmp_path, {"a.tsv": "path\tmood\tclient_id\na.wav\tGlad\t1\n"})
     said = open_source(tmp_path / "a.tsv").description
     assert said == "TSV table (no text column, speaker from 'client_id')"
 

@@ -79,3 +79,19 @@ def test_only_the_clip_with_the_word_left_out_is_dropped(tmp_path, place):
     clips = cut(tmp_path / "a.wav", captions=captions)
     assert kept(clips, spans) == [([n], TEXTS[n]) for n in range(len(spans)) if n != 2]
     assert [(held(c, spans), c.problem) for c in clips if c.problem] == [([2], MISSING_WORD)]
+
+
+@pytest.mark.parametrize(
+    ("payloads", "expected"),
+    [
+        (["NOTE THE TIME", "\u3000", "Yes"], [(None, "NOTE THE TIME"), (None, "Yes")]),
+        (
+            ["Welcome.", "Anna: Hi.", "Bob: Hello.", "Anna: Well."],
+            [(None, "Welcome."), ("Anna", "Hi."), ("Bob", "Hello."), ("Anna", "Well.")],
+        ),
+    ],
+)
+def test_odd_cues_keep_their_words_and_lose_their_names(tmp_path, payloads, expected):
+    cues = (f"00:0{n}.000 --> 00:0{n}.900\n{text}" for n, text in enumerate(payloads))
+    (tmp_path / "a.vtt").write_text("WEBVTT\n\n" + "\n\n".join(cues), encoding="utf-8")
+    assert [(cue.speaker, cue.text) for cue in read_captions(f"{tmp_path}/a.vtt")] == expected
