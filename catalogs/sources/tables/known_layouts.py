@@ -121,11 +121,11 @@ def _is_speaker_before_text(files: Column, labels: Column, texts: Column) -> boo
         return True
     if max(said.values()) > 1 and (is_in_names or 2 * len(said) <= len(labels)):
         return True
-    # In a long list, a label that never comes back is an id. One word is not a sentence's spelling.
-    is_short = len(labels) <= _SHORT_LIST or len(said) < len(labels)
+    # In a long list, labels that seldom come back are ids or words, unless they are numbered.
+    may_be_few = len(labels) <= _SHORT_LIST or (len(said) < len(labels) and _are_numbered(labels))
     rows = list(zip(labels, stems, texts, strict=True))
     return (
-        is_short
+        may_be_few
         and mostly(" " in text and _FULL_STOP.search(text) for text in texts)
         and all(_ONE_WORD.fullmatch(label) for label in labels)
         and not mostly(label == stem or label.lower() in _words(text) for label, stem, text in rows)
@@ -139,7 +139,7 @@ def _may_be_speakers(cells: Column) -> bool:
 
 def _outweigh(texts: Column, labels: Column) -> bool:
     """Whether `texts` are the words, and not the readers or the sounds of prompts in `labels`."""
-    if all(re.fullmatch(r"[\w-]*\d[\w-]*", label, re.ASCII) for label in labels):
+    if _are_numbered(labels):
         return are_sentences(texts)  # Nobody is prompted to say `p225`.
     if not are_surely_texts(texts) or _are_phones(texts):
         return False
@@ -147,6 +147,10 @@ def _outweigh(texts: Column, labels: Column) -> bool:
     if may_be_romanised or any(map(is_sentence, labels)):
         return mostly(_FULL_STOP.search(text) for text in texts if text)
     return True
+
+
+def _are_numbered(labels: Column) -> bool:
+    return all(re.fullmatch(r"[A-Za-z_-]*\d[\w-]*", label, re.ASCII) for label in labels)
 
 
 def _is_spaced_script(label: str) -> bool:

@@ -133,6 +133,7 @@ def test_rows_that_settle_nothing_stop_with_a_setting_that_works(tmp_path, conte
         ("metadata.csv", rows("你在哪儿|ni zai naer aaa", "你在哪儿|nii zai nar aaa")),
         ("metadata.csv", rows("cat|The cat sat down.", "dog|A dog ran by.")),
         ("metadata.csv", rows(*(f"{n}|Sentence {n} is here." for n in range(12)))),
+        ("metadata.csv", rows(*(f"Hol{c}|Its meaning is {c}x." for c in "aabcdefg"))),
         ("metadata.csv", rows(f"u0|{ONE}", f"u1|{TWO}")),
         ("metadata.csv", rows(f"{ONE}|22050", f"{TWO}|22050")),
         ("metadata.csv", rows("speaker one|0", "speaker one|7")),
@@ -143,7 +144,7 @@ def test_rows_that_settle_nothing_stop_with_a_setting_that_works(tmp_path, conte
         ("utt2spk.txt", rows("speaker one", "speaker two")),
         ("translations.txt", rows(ONE, TWO)),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_prompts_names_and_labels_are_not_taken_for_one_another(tmp_path, name, content):
     with pytest.raises(SourceError, match=r"--set source\.fields=file,"):
