@@ -152,7 +152,8 @@ def test_a_recording_that_cannot_be_cut_is_kept_whole(clean, corpus, out, monkey
     corpus.rows = {number: corpus.rows[number] | {"duration": 1} for number in (0, 1)}
     corpus.save()
     clean(corpus.manifest, out, "segment.above=8", "segment.longest=6")
-    assert [row["duration"] > 8 for row in rows_of(out).values()] == [True, False]
+    is_long = {id_: row["duration"] > 8 for id_, row in rows_of(out).items()}
+    assert is_long == {"c0": True, "c1": False}
 
 
 def test_decoding_ahead_as_for_a_gpu_gives_the_same_rows(clean, corpus, out, tmp_path, monkeypatch):
