@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
+from configs.cleaning import CleanSettings
 from configs.shaping import FilterSettings
 from flows.cleaning.step import AudioClip, Models, Step
 
 
 class Filter(Step):
     name = "filter"
+
+    def __init__(self, settings: CleanSettings) -> None:
+        super().__init__(settings)
+        if settings.filters.min_bandwidth is not None:  # Other rows are as version 1 made them.
+            self.version = "2"
 
     def run(self, clips: Sequence[AudioClip], models: Models) -> None:
         for clip in clips:
@@ -19,9 +25,10 @@ def drop_reason(filters: FilterSettings, clip: AudioClip) -> str | None:
     if filters.require_text and not (clip.text and clip.text.strip()):
         return "no_text: the clip has no transcript"
     measured = clip.columns.get
+    bandwidth = _recorded_bandwidth(clip) if filters.min_bandwidth is not None else None
     floors = (
         ("too_short", "{:.3g} s", clip.duration, filters.min_duration),
-        ("low_bandwidth", "{:.0f} Hz", measured("bandwidth"), filters.min_bandwidth),
+        ("low_bandwidth", "{:.0f} Hz", bandwidth, filters.min_bandwidth),
         ("low_quality", "VQScore {:.3f}", measured("vqscore_after"), filters.min_vqscore),
         ("low_quality", "DNSMOS {:.2f}", measured("dnsmos_after"), filters.min_dnsmos),
     )
@@ -36,3 +43,13 @@ def drop_reason(filters: FilterSettings, clip: AudioClip) -> str | None:
         if value is not None and most is not None and value > most:
             return f"{code}: {shown.format(value)}, over {most:g}"
     return None
+
+
+def _recorded_bandwidth(clip: AudioClip) -> float | None:
+    """The stored audio's, without the treble that the enhancer made up."""
+    from enhancer.spectral.bandwidth import measure_bandwidth
+
+    stored = clip.columns.get("bandwidth")
+    if stored is None or not len(clip.original):
+        return stored
+    return min(stored, measure_bandwidth(clip.original, clip.original_rate))

@@ -3,20 +3,26 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from catalogs.audio.encode import fit_full_scale
-from catalogs.audio.levels import frame_levels
 from catalogs.audio.resample import resample
+from configs.cleaning import CleanSettings
 from configs.shaping import OutputSettings
 from flows.cleaning.step import AudioClip, Models, Step
+from flows.cleaning.trimming import trim_edges
 
-_FRAME = 0.01  # Seconds.
+_OFFSET_WINDOW = 0.1  # Seconds. Its mean holds nothing that can be heard.
+_SLIGHT_OFFSET = 0.01  # Of the clip's level.
 _LOUDNESS_BLOCK = 0.4  # Seconds: the least that ITU-R BS.1770 can measure.
 
 
 class Finish(Step):
     name = "finish"
+
+    def __init__(self, settings: CleanSettings) -> None:
+        super().__init__(settings)
+        if _reshapes(settings.output):  # Other rows are as version 1 made them.
+            self.version = "2"
 
     def run(self, clips: Sequence[AudioClip], models: Models) -> None:
         output = self.settings.output
@@ -28,6 +34,8 @@ class Finish(Step):
 
 def finish(waveform: np.ndarray, rate: int, output: OutputSettings) -> tuple[np.ndarray, int]:
     """The audio as it is stored. It is scaled down rather than clipped."""
+    if _reshapes(output):
+        waveform = without_offset(waveform, rate)
     if output.trim:
         waveform = trim_edges(waveform, rate, output.trim_margin)
     if output.sample_rate is not None:
@@ -37,16 +45,20 @@ def finish(waveform: np.ndarray, rate: int, output: OutputSettings) -> tuple[np.
     return fit_full_scale(waveform), rate
 
 
-def trim_edges(waveform: np.ndarray, rate: int, margin: float) -> np.ndarray:
-    """Cut silence off both ends. It goes by level, as a VAD would also cut laughs and whispers."""
-    frame = round(_FRAME * rate)
-    if len(waveform) < 10 * frame:
+def _reshapes(output: OutputSettings) -> bool:
+    return output.trim or output.loudness is not None
+
+
+def without_offset(waveform: np.ndarray, rate: int) -> np.ndarray:
+    """Take out a DC offset, steady or drifting, which gain would raise and a cut make a click."""
+    from scipy.ndimage import uniform_filter1d
+
+    window = round(_OFFSET_WINDOW * rate)
+    if len(waveform) < window:
         return waveform
-    # The first difference shows fricatives that rumble hides.
-    sound = _above_floor(waveform, frame) | _above_floor(np.diff(waveform, prepend=0), frame)
-    first, last = np.flatnonzero(sound)[[0, -1]]
-    kept = round(margin * rate)
-    return waveform[max(0, first * frame - kept) : (last + 1) * frame + kept]
+    offset = uniform_filter1d(uniform_filter1d(waveform, window), window)
+    is_slight = np.sqrt(np.mean(offset**2)) <= _SLIGHT_OFFSET * waveform.std()
+    return waveform if is_slight else waveform - offset
 
 
 def set_loudness(waveform: np.ndarray, rate: int, target: float) -> np.ndarray:
@@ -60,10 +72,3 @@ def set_loudness(waveform: np.ndarray, rate: int, target: float) -> np.ndarray:
     unit = np.resize(waveform / level, max(len(waveform), int(_LOUDNESS_BLOCK * rate) + 1))
     loudness = pyloudnorm.Meter(rate).integrated_loudness(unit)
     return waveform * np.float32(10 ** ((target - loudness) / 20) / level)
-
-
-def _above_floor(waveform: np.ndarray, frame: int) -> np.ndarray:
-    nearby = sliding_window_view(np.pad(frame_levels(waveform, frame), 2, "edge"), 5)
-    levels = np.median(nearby, axis=1)  # A click is too short to move it.
-    loudest = levels.max()
-    return levels >= np.clip(np.percentile(levels, 5) + 6, loudest - 45, loudest - 15)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from catalogs.audio.resample import resample
 from catalogs.clip import AudioRef
 from configs.cleaning import CleanSettings
 from configs.errors import SettingsError
@@ -16,6 +17,7 @@ from flows.cleaning.steps.decode import working_rate
 from flows.cleaning.steps.embed_voice import EmbedVoice
 from flows.cleaning.steps.filter import drop_reason
 from flows.cleaning.steps.finish import finish
+from flows.cleaning.trimming import trim_edges
 from tests.support.speech import clean_clips
 
 SPEECH, RATE, _ = clean_clips()[0]
@@ -60,15 +62,70 @@ def test_trimming_leaves_the_speech_and_a_margin(noise):
     padded = np.pad(SPEECH, 2 * RATE)
     padded[RATE // 2] = 0.5  # A click.
     padded += np.random.default_rng(0).normal(0, noise, len(padded)).astype(np.float32)
-    waveform, _ = finish(padded, RATE, OutputSettings(trim=True))
+    waveform = trim_edges(padded, RATE, 0.1)
     assert abs(len(waveform) - len(SPEECH)) < 0.3 * RATE
     start = (waveform.ctypes.data - padded.ctypes.data) // 4
     lost = np.delete(np.pad(SPEECH, 2 * RATE), slice(start, start + len(waveform)))
     assert np.sum(lost**2) <= noise**2 * np.count_nonzero(lost)  # Only what the noise drowned.
 
 
-def test_trimming_spares_a_quiet_talker_after_a_loud_one():
-    both = np.concatenate([SPEECH, SPEECH * (10 ** (-50 / 20) / SPEECH.std()), np.zeros(RATE)])
+def noise(seconds, below, band):
+    """Noise in a band of Hz, so many dB below the speech."""
+    from scipy import signal
+
+    white = np.random.default_rng(0).normal(size=round(seconds * RATE))
+    sound = signal.sosfilt(signal.butter(4, band, "bandpass", fs=RATE, output="sos"), white)
+    return sound * SPEECH.std() / sound.std() * 10 ** (-below / 20)
+
+
+@pytest.mark.parametrize(
+    "edge",
+    [
+        np.r_[noise(0.4, 70, (100, 5000)), noise(0.9, 32, (100, 5000))],
+        np.r_[np.zeros(RATE // 4), noise(0.4, 27, (500, 3000)), np.zeros(RATE // 2)],
+        np.r_[np.zeros(RATE // 4), noise(1, 12, (20, 60)) * np.hanning(RATE)],
+        np.r_[noise(0.08, 24, (1000, 6000)), np.zeros(RATE)],
+    ],
+    ids=["uneven room tone", "breath", "rumble", "key press"],
+)
+def test_trimming_cuts_quiet_sounds_that_are_not_speech(edge):
+    padded = np.r_[edge, SPEECH, edge[::-1]].astype(np.float32)
+    waveform, _ = finish(padded, RATE, OutputSettings(trim=True))
+    assert 0.1 * RATE < len(waveform) - len(SPEECH) < 0.65 * RATE
+
+
+def test_trimming_spares_a_weak_fricative_and_a_whispered_word():
+    fricative, word = noise(0.15, 30, (3000, 7000)), noise(0.4, 15, (500, 4000))
+    speech = np.r_[fricative, SPEECH, np.zeros(RATE // 2), word]
+    waveform = trim_edges(np.pad(speech, RATE).astype(np.float32), RATE, 0)
+    assert abs(len(waveform) - len(speech)) < 0.04 * RATE
+
+
+@pytest.mark.parametrize("rate", [None, 8000])
+@pytest.mark.parametrize(("start", "end"), [(0.02, 0.02), (0.2, 0.2), (-0.1, -0.1), (0.1, 0.09)])
+def test_an_offset_is_neither_amplified_nor_taken_for_sound(start, end, rate):
+    quiet = np.pad(0.2 * SPEECH, RATE)
+    output = OutputSettings(trim=True, loudness=-23, sample_rate=rate)
+    offset = np.linspace(start, end, len(quiet), dtype=np.float32)
+    (plain, _), (waveform, _) = finish(quiet, RATE, output), finish(quiet + offset, RATE, output)
+    assert len(waveform) == pytest.approx(len(plain), rel=0.02)
+    assert waveform.std() == pytest.approx(plain.std(), rel=0.02)
+    assert abs(waveform.mean()) < 1e-3 and abs(waveform[0]) < 2e-3
+
+
+@pytest.mark.parametrize(
+    ("recorded_at", "is_kept"), [(6000, False), (8000, False), (11025, False), (48000, True)]
+)
+def test_the_bandwidth_filter_does_not_count_invented_treble(recorded_at, is_kept):
+    clip, hiss = measured(), np.random.default_rng(0).normal(0, 0.1, recorded_at)
+    clip.original, clip.original_rate = resample(hiss.astype(np.float32), recorded_at, 24000), 24000
+    clip.columns["bandwidth"] = 12000
+    assert (drop_reason(FilterSettings(min_bandwidth=7000), clip) is None) == is_kept
+
+
+@pytest.mark.parametrize("level", [-50, -58])
+def test_trimming_spares_a_quiet_talker_after_a_loud_one(level):
+    both = np.concatenate([SPEECH, SPEECH * (10 ** (level / 20) / SPEECH.std()), np.zeros(RATE)])
     waveform, _ = finish(both.astype(np.float32), RATE, OutputSettings(trim=True))
     assert abs(len(waveform) - 2 * len(SPEECH)) < 0.3 * RATE
 
