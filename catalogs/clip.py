@@ -35,6 +35,7 @@ class Clip:
     problem: str | None = None  # Known at listing: the clip is dropped with this reason.
     columns: dict[str, Any] = field(default_factory=dict)  # The source's other columns.
     captions_encoding: str = "utf-8"
+    history: dict[str, Any] | None = None  # What an earlier `clean` did to it, by column.
 
     def placed(self, language: str, split: str) -> "Clip":
         """As `dataclasses.replace`, which would take a fifth of a listing's time."""

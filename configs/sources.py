@@ -44,6 +44,7 @@ class SourceSettings(Settings):
     """`language` and `split` choose among clips that state theirs, and label those that do not."""
 
     layout: Layout = "auto"
+    name: str | None = None  # For the card and the report, of a corpus at a path or a URL.
     language: str | None = None  # One, or several with commas: nl,it.
     split: str | None = None  # Likewise.
     limit: PositiveInt | None = None  # Only the first so many clips.

@@ -19,6 +19,7 @@ from catalogs.exports.layouts import AudioFile, AudioFolder, Layout, Lhotse, LjS
 from catalogs.exports.nemo import Nemo
 from catalogs.exports.piper import Piper
 from catalogs.selection.clips import Row, Selection, select
+from catalogs.store.disclosure import shown_row
 from catalogs.store.ledger import digest_of
 from catalogs.store.reader import CleanedCorpus, open_output
 from configs.exporting import ExportSettings
@@ -73,6 +74,7 @@ def export(
 
         for row in corpus.rows(shards=selection.shards):
             if selection.objection(row) is None:
+                row = shown_row(row)
                 name = to.reserve_audio(layout.audio_folder(row), row["id"], layout.suffix)
                 job = (row["audio"]["bytes"], to.staging, name, settings.sample_rate)
                 writing.append((row, pool.submit(_write, *job)))

@@ -4,14 +4,15 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from catalogs.hash_sampling import hash_fraction
-from catalogs.store.folder import OutputError, OutputFolder
+from catalogs.store.disclosure import shown_row
+from catalogs.store.reader import CleanedCorpus
 from catalogs.store.shards import ROW_GROUP, ShardFile
 
 FORMAT_VERSION = 1
@@ -23,9 +24,10 @@ PACK_NAME = re.compile(r"data/[^/]+/[^/]+/part-[\w-]+-[0-9a-f]{16}\.parquet")
 class Pack:
     """One file on the Hub. Its name follows from its content, so it is known before it is made."""
 
-    folder: OutputFolder
+    corpus: CleanedCorpus
     shards: tuple[ShardFile, ...]
     schema: pa.Schema
+    conceals: bool = False  # Whether its ids or sources name folders that must not leave.
 
     @property
     def language(self) -> str:
@@ -47,7 +49,9 @@ class Pack:
     @property
     def digest(self) -> str:
         made_of = (FORMAT_VERSION, self.schema.names, [shard.digest for shard in self.shards])
-        return hashlib.sha256(ascii(made_of).encode()).hexdigest()
+        return hashlib.sha256(
+            ascii((*made_of, "concealed") if self.conceals else made_of).encode()
+        ).hexdigest()
 
     @property
     def path(self) -> str:
@@ -76,26 +80,27 @@ class Pack:
                 writer.write_table(waiting)
 
     def _read(self, shard: ShardFile) -> pa.Table:
-        try:
-            content = self.folder.read(shard.path)
-        except FileNotFoundError:
-            content = b""
-        if hashlib.sha256(content).hexdigest() != shard.digest:
-            raise OutputError(
-                f"{shard.path} in {self.folder} is missing or damaged. "
-                "Delete it if it is there, and run `speechwash clean` again."
-            )
-        return pq.ParquetFile(pa.BufferReader(content)).read(self.schema.names)
+        content = self.corpus.checked_bytes(shard)
+        table = pq.ParquetFile(pa.BufferReader(content)).read(self.schema.names)
+        if self.conceals:
+            return pa.Table.from_pylist(list(map(shown_row, table.to_pylist())), self.schema)
+        return table
+
+
+def concealing(pack: Pack) -> Pack:
+    """The pack, made to hide any folders outside the corpus that its rows name."""
+    rows = pack.corpus.rows(["id", "source"], pack.shards)
+    return replace(pack, conceals=any(shown_row(row) != row for row in rows))
 
 
 def plan_packs(
-    folder: OutputFolder, shards: Sequence[ShardFile], schema: pa.Schema, target_bytes: float
+    corpus: CleanedCorpus, shards: Sequence[ShardFile], schema: pa.Schema, target_bytes: float
 ) -> list[Pack]:
     groups = defaultdict(list)
     for shard in sorted(shards, key=lambda shard: shard.path):
         groups[shard.language, shard.split].append(shard)
     return [
-        Pack(folder, run, schema) for some in groups.values() for run in _runs(some, target_bytes)
+        Pack(corpus, run, schema) for some in groups.values() for run in _runs(some, target_bytes)
     ]
 
 

@@ -18,7 +18,8 @@ from catalogs.store.card import CARD
 from configs.publishing import PublishSettings
 
 FORMAT_VERSION = 1
-FILES_PER_COMMIT = 97  # With the card and the stamp, within the 100 that the Hub advises.
+CHANGES_PER_COMMIT = 100  # As the Hub advises.
+FILES_PER_COMMIT = 95  # It leaves room for the card, the stamp and the card's three rivals.
 UPLOADS_AT_ONCE = 3
 REPLACE = "Choose another name, or pass --overwrite (to `clean`: --set publish.overwrite=true)."
 NOTES = "<!-- speechwash rewrites this card down to here, and keeps what follows. -->"
@@ -55,7 +56,7 @@ def publish(
     settings: PublishSettings,
     on_progress: Callable[[float, float], None] = lambda done, total: None,
 ) -> Published:
-    """Upload what the Hub lacks, then switch the card and remove what is stale in one commit."""
+    """Upload what the Hub lacks, switch the card in one commit, and remove what is stale."""
     remote = _admit(release.repo, release.terms, settings)
     stamp = json.dumps({"format_version": FORMAT_VERSION, "source": release.terms.name}).encode()
     notes = remote.read(CARD).partition(NOTES.encode())[2] or b"\n"
@@ -77,9 +78,14 @@ def publish(
             commits += 1
         changed = {path: data for path, data in wanted.items() if not remote.holds(path, data)}
         stale = _stale(remote, release)
+        room = CHANGES_PER_COMMIT - len(waiting) - len(changed)
         if waiting or changed or stale:
             uploaded = _upload(remote, waiting, count)
-            remote.commit("Publish with speechwash", uploaded, changed, stale)
+            remote.commit("Publish with speechwash", uploaded, changed, stale[:room])
+            commits += 1
+        for start in range(room, len(stale), CHANGES_PER_COMMIT):
+            some_stale = stale[start : start + CHANGES_PER_COMMIT]
+            remote.commit("Remove files of earlier versions", [], {}, some_stale)
             commits += 1
     if settings.public and remote.head.private:
         remote.make_public()
@@ -132,13 +138,10 @@ def _upload(
 
 
 def _stale(remote: Remote, release: Release) -> list[str]:
-    """Our own earlier packs, and the files that `datasets` would obey in place of the card."""
+    """First the files that `datasets` would obey in place of the card, then our earlier packs."""
     if not release.packs:
         return []
     current = {pack.path for pack in release.packs}
     rivals = (".huggingface.yaml", "dataset_infos.json", f"{release.repo.name.split('/')[1]}.py")
-    return [
-        path
-        for path in remote.files
-        if path in rivals or (PACK_NAME.fullmatch(path) and path not in current)
-    ]
+    packs = [path for path in remote.files if PACK_NAME.fullmatch(path) and path not in current]
+    return [path for path in rivals if path in remote.files] + packs

@@ -13,8 +13,10 @@ from huggingface_hub import ModelCard
 from catalogs.hub.client import Repo
 from catalogs.hub.models import WEIGHTS
 from catalogs.pages.markdown import fenced, front_matter, literal
-from catalogs.publishing.packing import Pack, plan_packs
-from catalogs.store.card import CARD, licence_fields, licence_slug, render_card, without_folders
+from catalogs.publishing.packing import Pack, concealing, plan_packs
+from catalogs.store.card import CARD, licence_fields, licence_slug, render_card
+from catalogs.store.disclosure import without_folders
+from catalogs.store.folder import in_parallel
 from catalogs.store.reader import CleanedCorpus
 from configs.errors import SpeechwashError
 from configs.publishing import PublishSettings
@@ -100,7 +102,8 @@ def dataset_release(corpus: CleanedCorpus, settings: PublishSettings) -> Release
             raise PublishError(f"The output has no column '{name}'. {hint}")
     withheld = [name for name in corpus.source_columns if name not in settings.columns]
     schema = pa.schema([column for column in full if column.name not in withheld], full.metadata)
-    packs = plan_packs(corpus.folder, shards, schema, settings.shard_megabytes * 1e6)
+    packs = plan_packs(corpus, shards, schema, settings.shard_megabytes * 1e6)
+    packs = list(in_parallel(concealing, packs))
     source = corpus.run["source"]
     run = corpus.run | {"source": source | {"licence": settings.licence or source.get("licence")}}
     card = render_card(run, packs, repo.name)
@@ -128,7 +131,10 @@ def model_release(weights: Path, settings: PublishSettings) -> Release:
     licence = None if header.get("license") == "unknown" else header.get("license")
     text = card.text.strip() or f"# {literal(repo.name)}\n\nA speech enhancer for speechwash."
     if settings.licence or not licence:
+        header = {key: value for key, value in header.items() if not key.startswith("license")}
         header |= licence_fields(settings.licence)
+    elif licence == "other" and "license_name" not in header:
+        header |= licence_fields(licence)
     if settings.licence:
         text += f"\n\nLicence: {literal(settings.licence)}"
     usage = fenced(f"speechwash clean SOURCE OUT --model {repo.name}", "sh")

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from catalogs.clip import Clip
+from catalogs.hash_sampling import short_hash
 from catalogs.sources.disk_map import DiskMap
-from catalogs.sources.listing import short_hash
-from catalogs.sources.redaction import without_outside_folders
+from catalogs.store.disclosure import without_outside_folders
 
 # From an id to the `source` of the clip that an earlier run gave it to, or None.
 GivenIds = Callable[[str], str | None]

@@ -1,7 +1,6 @@
 """A file that lists clips, and how its text is read."""
 
 import errno
-import hashlib
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import BinaryIO, TextIO
 
 from catalogs.audio.storage import GZIP_DAMAGE, open_archive, open_file, without_tail
 from catalogs.clip import AudioRef, Clip
+from catalogs.hash_sampling import short_hash
 from catalogs.sources.languages import UNKNOWN
 from configs.errors import SpeechwashError
 from configs.sources import SourceSettings
@@ -102,7 +102,3 @@ class Listing:
             split=self.split,
             problem=reason,
         )
-
-
-def short_hash(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=4).hexdigest()

@@ -10,7 +10,8 @@ from itertools import product
 
 from catalogs.audio.recording import AUDIO_SUFFIXES
 from catalogs.audio.storage import is_url, without_secrets, without_tail
-from catalogs.sources.listing import Listing, short_hash
+from catalogs.hash_sampling import short_hash
+from catalogs.sources.listing import Listing
 from catalogs.sources.search import AudioSearch
 from catalogs.sources.spelling import Speller
 

@@ -9,6 +9,7 @@ from functools import partial
 
 from catalogs.audio.storage import is_url, url_filesystem, without_secrets, without_tail
 from catalogs.clip import Clip
+from catalogs.hash_sampling import short_hash
 from catalogs.sources.disk_map import DiskMap
 from catalogs.sources.formats.beside.sidecars import described
 from catalogs.sources.formats.common_voice import RELEASED_NAME, find_common_voice
@@ -86,12 +87,15 @@ def open_source(spec: str | os.PathLike[str], settings: SourceSettings | None = 
         raise SourceError(
             f"Found no {wanted} in {without_secrets(spec)}. Unpack any archives first."
         )
-    return _join(_corpus_name(path), parts, settings)
+    return _join(settings.name or _corpus_name(path), parts, settings)
 
 
 def _corpus_name(path: str) -> str:
     """`manifest.jsonl` says nothing, so its folder speaks for it, unless that names the user."""
-    place, _, name = without_secrets(path).rpartition("/")
+    if is_url(path):  # Any part of its path may be a token.
+        host = re.split(r"[/:?#]", without_secrets(path).rpartition("://")[2])[0]
+        return f"{host or 'corpus'}-{short_hash(without_secrets(path))}"
+    place, _, name = path.rpartition("/")
     if name.lower().startswith(("manifest.", "metadata.")) and place not in ("", absolute("~")):
         name = place.rpartition("/")[2]
     return printable(name)
@@ -117,7 +121,7 @@ def _is_own_output(path: str) -> bool:
     elif not os.path.isfile(f"{path}/run.json"):  # noqa: PTH113
         return False
     from catalogs.store.folder import OutputFolder
-    from catalogs.store.reader import read_run
+    from catalogs.store.run_file import read_run
 
     return read_run(OutputFolder(path)) is not None
 

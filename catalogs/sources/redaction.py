@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from catalogs.clip import Clip
-from catalogs.sources.listing import short_hash
+from catalogs.hash_sampling import short_hash
 
 _USER = r"[^\s/?#\"<>]*@|[^\s/:]+:(?!\d+/)[^\s@]{,200}@"  # An AWS secret may hold a slash.
 _URL = re.compile(rf"(?<=\w://)(?:{_USER})?([^\s?#\"<>]*)([^\s\"<>]*)")
@@ -24,11 +24,6 @@ _WHOLE_PATH = re.compile(rf"{_PATH_START}.*|/[\w.-]+/.+\.[A-Za-z]\w{{1,7}}(:\d+)
 _PATH_IN_TEXT = re.compile(rf"(?<![^\s\"'=(\[,]){_PATH_START}[^\s\"']*")
 _RELATIVE_PATH = re.compile(r"\w[\w./-]*")
 _FILE_NAME = re.compile(r"(.*)[\\/]([^\\/]+\.[A-Za-z]\w{1,7}(?::\d+)?)")
-_FRAGMENT = re.compile(r"#(t|channel)=[^/]*$")
-_SAYS_NOTHING = re.compile(
-    r"\.\.|(wav|wave|audio|clip|recording|segment)s?\d*|flac|mp3|data|train|dev|test|val|valid",
-    re.IGNORECASE,
-)
 
 
 def redacted(clip: Clip) -> Clip:
@@ -46,26 +41,6 @@ def holds_secret(text: str) -> bool:
 
 def without_url_secrets(text: str) -> str:
     return _URL.sub(_without_secrets, text)
-
-
-def without_outside_folders(clip_id: str, source: str) -> tuple[str, str]:
-    """An id and a `source` in which a digest stands for folders that lie outside the corpus.
-
-    Ids that differed still do, and doing it twice changes nothing.
-    """
-    file = _FRAGMENT.sub("", source)
-    if file.startswith(("../", "~/")) or "/~/" in file:
-        source, named = _with_digest(file) + source[len(file) :], clip_id.split("/")[:-1]
-        if set(named) & set(file.split("/")[:-1]):
-            clip_id = _with_digest(clip_id)
-    return _with_digest(clip_id) if clip_id.startswith(("../", "..\\")) else clip_id, source
-
-
-def _with_digest(path: str) -> str:
-    folder, _, name = path.replace("\\", "/").rpartition("/")
-    if all(map(_SAYS_NOTHING.fullmatch, folder.split("/"))):
-        return path
-    return f"{short_hash(folder)}/{name}"
 
 
 def _may_leak(value: Any) -> bool:

@@ -39,6 +39,10 @@ class Source:
         """The clips that the settings choose, lazily, with their final ids."""
         return with_unique_ids(islice(self._chosen(), self.settings.limit), given)
 
+    def would_choose(self, clip: Clip) -> bool:
+        """Whether the settings take in the language and split of a clip that was listed before."""
+        return _Choice(self.settings).place(clip.language, clip.split) is not None
+
     def _chosen(self) -> Iterator[Clip]:
         choice = _Choice(self.settings)
         place = lru_cache(maxsize=4096)(choice.place)

@@ -4,12 +4,13 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PurePosixPath, PureWindowsPath
+from pathlib import PurePosixPath
 from typing import Any, Protocol
 
 import yaml
 
 from catalogs.pages.markdown import fenced, front_matter, literal, table
+from catalogs.store.disclosure import model_label, shown_run
 from catalogs.store.statistics import amounts, fates, fates_by_language, score_title, telling_scores
 
 CARD = "README.md"
@@ -22,8 +23,6 @@ HUB_LICENCES = {
     "cc-by-sa-3.0", "cc-by-sa-4.0", "cc0-1.0", "cdla-permissive-1.0", "cdla-permissive-2.0",
     "cdla-sharing-1.0", "gpl-2.0", "gpl-3.0", "mit", "odbl", "odc-by", "pddl", "unlicense",
 }  # fmt: skip
-# Anything with a separator but the shape of a Hub id, which is no secret.
-_PATH = re.compile(r"^(?:[/~]|\.\.?/|\w:/|[\w+]+://|[^<>]*/[^<>]*/)|\\|/.*\.safetensors$")
 
 
 class DataFile(Protocol):
@@ -44,8 +43,9 @@ class DataFile(Protocol):
 def render_card(run: Mapping[str, Any], shards: Iterable[DataFile], repo: str | None = None) -> str:
     """The card of an output folder or, given `repo`, of its copy on the Hub."""
     files = sorted((shard for shard in shards if shard.rows), key=lambda shard: shard.path)
+    run = shown_run(run)
     source = run["source"]
-    title = f"{without_folders(source['name'])}, cleaned for text-to-speech"
+    title = f"{source['name']}, cleaned for text-to-speech"
     sections = [
         f"# {literal(title)}",
         _summary(run),
@@ -68,32 +68,19 @@ def render_card(run: Mapping[str, Any], shards: Iterable[DataFile], repo: str | 
 
 
 def licence_fields(licence: str | None) -> dict[str, str]:
-    if not licence:
-        return {"license": "unknown"}
-    slug = licence_slug(licence)
-    return {"license": slug if slug in HUB_LICENCES else "other"}
+    """The Hub wants a `license_name` of small letters, digits, dots and hyphens with `other`."""
+    slug = licence_slug(licence or "unknown")
+    if slug in HUB_LICENCES or slug == "unknown":
+        return {"license": slug}
+    link = {"license_link": licence} if licence and re.fullmatch(r"https://\S+", licence) else {}
+    name = "custom" if link or slug in ("", "other") else slug
+    return {"license": "other", "license_name": name, **link}
 
 
 def licence_slug(licence: str) -> str:
     """`CC BY 4.0` as the Hub spells it: `cc-by-4.0`."""
     slug = re.sub(r"[^a-z0-9.]+", "-", licence.lower()).strip("-")
     return "cc0-1.0" if slug == "cc0" else slug
-
-
-def without_folders(value: Any) -> Any:
-    """`value` with every local path in it cut down to its last part."""
-    if isinstance(value, Mapping):
-        return {key: without_folders(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [without_folders(item) for item in value]
-    if isinstance(value, str) and _PATH.search(value):
-        return PureWindowsPath(value.partition("?")[0]).name.rpartition("@")[2]
-    return value
-
-
-def model_label(name: str, digest: str) -> str:
-    """What the `model` column holds."""
-    return name if name == "none" else f"{without_folders(name)}@{digest[:12]}"
 
 
 def _languages(codes: set[str]) -> dict[str, list[str]]:
@@ -197,7 +184,7 @@ def _scores(run: Mapping[str, Any]) -> str:
 
 def _origin(source: Mapping[str, Any]) -> str:
     facts = {
-        "Corpus": without_folders(source["name"]),
+        "Corpus": source["name"],
         "Home": source.get("url"),
         "Revision": source.get("revision"),
         "Licence": source.get("licence") or "not known",
@@ -210,14 +197,14 @@ def _origin(source: Mapping[str, Any]) -> str:
 
 def _recipe(run: Mapping[str, Any]) -> str:
     model = run["model"]
-    settings = yaml.safe_dump(without_folders(run["settings"]), allow_unicode=True)
+    settings = yaml.safe_dump(run["settings"], allow_unicode=True)
     models = run.get("models", {})
     shares = ", ".join(f"{literal(label)}: {clips:,}" for label, clips in sorted(models.items()))
     is_mixed = models.keys() - {model_label(model["name"], model["digest"])}
     mixed = f"- Clips by their `model` column: {shares}\n" if is_mixed else ""
     return (
         "## How it was made\n\n"
-        f"- Model: {literal(without_folders(model['name']))}\n"
+        f"- Model: {literal(model['name'])}\n"
         f"- Weights: {literal(model['digest'])}\n"
         f"{mixed}"
         f"- speechwash: {literal(run['speechwash'])}\n\n"

@@ -14,10 +14,10 @@ import pyarrow as pa
 from catalogs.audio.encode import flac_bytes
 from catalogs.audio.samples import Waveform
 from catalogs.hash_sampling import hash_fraction
-from catalogs.store.folder import WORK, OutputFolder, in_parallel
+from catalogs.store.folder import OutputFolder, in_parallel
 from catalogs.store.rewriting import read_rows
 from catalogs.store.schema import Kept
-from catalogs.store.shards import Marker, ShardFile, ShardWriter, write_table
+from catalogs.store.shards import EXTRAS, Marker, ShardFile, ShardWriter, write_table
 
 KINDS = ("best", "worst", "reverted", "random")
 PER_KIND = 6
@@ -126,4 +126,4 @@ def gather_examples(folder: OutputFolder, markers: Sequence[Marker]) -> list[Sha
     list(in_parallel(lambda marker: marker.commit(folder), losers))
     if not rows:
         return []
-    return [write_table(folder, f"{WORK}/extras/examples", pa.Table.from_pylist(rows, SCHEMA))]
+    return [write_table(folder, f"{EXTRAS}/examples", pa.Table.from_pylist(rows, SCHEMA))]

@@ -18,6 +18,7 @@ from configs.process.threads import in_threads
 WORK = ".work"
 PARTIAL = f"{WORK}/partial"
 _REQUESTS = 16
+_STAMP = ("size", "mtime", "created", "ETag", "etag", "LastModified")
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -93,6 +94,14 @@ class OutputFolder:
         """Every file below `under`, with its size in bytes."""
         found = self.fs.find(self.path(under), detail=True)
         return {posixpath.relpath(path, self.root): info["size"] for path, info in found.items()}
+
+    def stamps(self, under: str) -> dict[str, str]:
+        """Every file below `under`, with a value that changes whenever it is written to."""
+        found = self.fs.find(self.path(under), detail=True)
+        return {
+            posixpath.relpath(path, self.root): " ".join(str(info[k]) for k in _STAMP if k in info)
+            for path, info in found.items()
+        }
 
     def entries(self) -> list[str]:
         """The names at the top."""

@@ -3,15 +3,17 @@
 import gzip
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from catalogs.audio import storage
 from catalogs.clip import AudioRef, Clip, Seconds
 from catalogs.store.folder import WORK, OutputFolder
 
 LEDGER = f"{WORK}/ledger"
+CACHE = f"{WORK}/cache"  # A folder for each recipe.
+_SHARD = re.compile(r"/(\d{6,})\.jsonl\.gz$")
 _encode = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 
@@ -21,6 +23,7 @@ class Entry:
     fingerprint: str
     seconds: Seconds = 0.0  # An estimate.
     recording: str | None = None  # The id of the recording that it was cut from.
+    audio_version: str | None = None  # Its file's size and time, when it was planned.
 
     def to_line(self) -> str:
         clip = vars(self.clip) | {"audio": vars(self.clip.audio)}
@@ -48,7 +51,12 @@ def clip_fingerprint(clip: Clip, recipe: str) -> str:
     captions = clip.captions and (storage.file_version(clip.captions), clip.captions_encoding)
     labels = (clip.id, clip.source, clip.text, clip.speaker, clip.language, clip.split)
     facts = (recipe, storage.fingerprint(clip.audio), captions, labels, clip.problem, clip.columns)
-    return digest_of([_encode(facts)])
+    return digest_of([_encode((*facts, clip.history) if clip.history else facts)])
+
+
+def is_as_planned(entry: Entry, recipe: str) -> bool:
+    """Whether the clip's files are there, and are those that the ledger means."""
+    return clip_fingerprint(entry.clip, recipe) == entry.fingerprint
 
 
 def digest_of(parts: Iterable[str]) -> str:
@@ -56,7 +64,7 @@ def digest_of(parts: Iterable[str]) -> str:
 
 
 def shard_names(folder: OutputFolder) -> list[str]:
-    return sorted(PurePosixPath(path).name.partition(".")[0] for path in folder.sizes(LEDGER))
+    return sorted(found[1] for found in map(_SHARD.search, folder.sizes(LEDGER)) if found)
 
 
 def shard_path(shard: str) -> str:
@@ -64,8 +72,20 @@ def shard_path(shard: str) -> str:
 
 
 def read_entries(folder: OutputFolder, path: str) -> list[Entry]:
-    lines = gzip.decompress(folder.read(path)).decode().splitlines()
-    return [Entry.from_line(line) for line in lines]
+    return _parse(folder.read(path))
+
+
+def intact_entries(folder: OutputFolder, path: str) -> list[Entry] | None:
+    """None for a file that is damaged. One that was written without entries still has a header."""
+    content = folder.read(path)
+    try:
+        return _parse(content) if content else None
+    except (*storage.GZIP_DAMAGE, KeyError, TypeError, ValueError):
+        return None
+
+
+def _parse(content: bytes) -> list[Entry]:
+    return [Entry.from_line(line) for line in gzip.decompress(content).decode().splitlines()]
 
 
 def write_lines(folder: OutputFolder, path: str, lines: Iterable[str]) -> None:

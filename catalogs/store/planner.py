@@ -3,15 +3,18 @@
 Clips pass through a scratch SQLite database, so that memory does not grow with the corpus.
 """
 
+import posixpath
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from catalogs.audio.storage import GZIP_DAMAGE, file_version
+from catalogs.audio.storage import file_version
 from catalogs.clip import Seconds
 from catalogs.store import ledger, schema
 from catalogs.store.folder import OutputFolder, in_parallel
+from catalogs.store.inventory import Inventory
 from catalogs.store.ledger import Entry, Shard
 from catalogs.store.shards import MAX_SECONDS
 
@@ -22,7 +25,7 @@ _SHARES = 4  # A new shard takes at most this part of what is left for each work
 _TABLES = """
 CREATE TABLE known (
     id TEXT PRIMARY KEY, shard TEXT, fingerprint TEXT, source TEXT, path TEXT, recording TEXT,
-    listed INT
+    version TEXT, listed INT
 ) WITHOUT ROWID;
 CREATE TABLE edits (shard TEXT, id TEXT, line TEXT);  -- No line: the entry is removed.
 CREATE INDEX edits_by_shard ON edits (shard);
@@ -30,6 +33,7 @@ CREATE TABLE new (id TEXT, fingerprint TEXT, seconds REAL, line TEXT);
 CREATE TABLE reread (id TEXT PRIMARY KEY);  -- Recordings whose old pieces no longer stand.
 """
 _ABSENT = "NOT listed AND id NOT IN reread AND coalesce(recording, id) NOT IN reread"
+_SUPERSEDED = f"NOT listed AND NOT ({_ABSENT})"
 
 
 @dataclass
@@ -44,9 +48,14 @@ class Changes:
 
 
 class Planner:
-    """Offer it every clip, by `is_settled` and then `add`."""
+    """Offer it every clip, by `is_settled` and then `add`.
 
-    def __init__(self, folder: OutputFolder, prune: bool) -> None:
+    With an `inventory`, the parts of the ledger that are damaged or lost are rebuilt first.
+    """
+
+    def __init__(
+        self, folder: OutputFolder, prune: bool, inventory: Inventory | None = None
+    ) -> None:
         self.folder, self._prune = folder, prune
         self._database = sqlite3.connect("")  # A private file that vanishes with the process.
         self._database.executescript(_TABLES)
@@ -55,7 +64,12 @@ class Planner:
         self._changes = Changes()
         self._new_seconds = 0.0
         self.columns: schema.ColumnTypes = {}  # Of new and changed clips, by the source's names.
-        self._load()
+        self.has_untouched_audio = False
+        # Under `prune`, by folder: the clips listed, and those whose file is newly not there.
+        self.listed: Counter[str] = Counter()
+        self.missing: Counter[str] = Counter()
+        self.vanished = 0  # Those of the missing that have been cleaned.
+        self._load(inventory)
 
     def __enter__(self) -> Self:
         return self
@@ -91,18 +105,41 @@ class Planner:
         if not self._shards:
             return False
         clip = entry.clip
-        known = self._run("SELECT fingerprint, path, shard FROM known WHERE id = ?", clip.id)
-        fingerprint, path, shard = known.fetchone() or (None, None, None)
+        if self._prune:
+            self.listed[posixpath.dirname(clip.audio.path)] += 1
+        query = "SELECT fingerprint, path, shard, version FROM known WHERE id = ?"
+        fingerprint, path, shard, version = self._run(query, clip.id).fetchone() or (None,) * 4
         if fingerprint == entry.fingerprint:
             self._changes.unchanged += 1
+            if not self.has_untouched_audio:
+                self.has_untouched_audio = file_version(clip.audio.path) is not None
             self._run("UPDATE known SET listed = 1 WHERE id = ?", clip.id)
             has_moved = path != ascii(clip.audio.path)
-            if has_moved or (entry.recording and entry.recording not in self._recordings):
+            if version is None:  # Format 1 has none, and nor has a rebuilt ledger.
+                entry = replace(entry, audio_version=file_version(clip.audio.path))
+            is_newly_cut = entry.recording and entry.recording not in self._recordings
+            if has_moved or is_newly_cut or (version is None and entry.audio_version):
                 self._run("INSERT INTO edits VALUES (?, ?, ?)", shard, clip.id, entry.to_line())
             return True
         # A file that has gone may lie on a disk that is not mounted: what it became is kept.
         cleaned_before = fingerprint is not None or clip.id in self._recordings
-        return cleaned_before and not self._prune and file_version(clip.audio.path) is None
+        if not self._prune:
+            return cleaned_before and file_version(clip.audio.path) is None
+        if clip.audio.path and file_version(clip.audio.path) is None:
+            self.missing[posixpath.dirname(clip.audio.path)] += 1
+            self.vanished += cleaned_before
+        return False
+
+    def outlasts_its_file(self, entry: Entry) -> bool:
+        """Whether what a clip became is kept, now that its file cannot be read.
+
+        A copy that failed leaves an empty or broken file where the cleaned one was.
+        """
+        if self._prune:
+            return False
+        column = "recording" if entry.clip.id in self._recordings else "id"
+        known = self._run(f"SELECT version FROM known WHERE {column} = ?", entry.clip.id).fetchone()
+        return bool(known) and known[0] not in (None, entry.audio_version)
 
     def add(self, entry: Entry) -> None:
         """A new clip waits for a new shard; a changed one stays in its own."""
@@ -140,9 +177,22 @@ class Planner:
         (unlisted,) = self._run("SELECT count(*) FROM known WHERE NOT listed").fetchone()
         return replace(self._changes, absent=absent, superseded=unlisted - absent)
 
+    def absent_entries(self) -> Iterator[Entry]:
+        for name in self._shards:
+            yield from (old for old in self._entries(name) if self._holds(old, _ABSENT))
+
+    def replaced_entries(self) -> Iterator[tuple[str, Entry, Entry | None]]:
+        """The entries that would be replaced, each with its shard and any successor."""
+        for name in self._shards:
+            edits = dict(self._run("SELECT id, line FROM edits WHERE shard = ?", name))
+            for old in self._entries(name):
+                new = Entry.from_line(edits[old.clip.id]) if old.clip.id in edits else None
+                if new.fingerprint != old.fingerprint if new else self._holds(old, _SUPERSEDED):
+                    yield name, old, new
+
     def settle(self, workers: int, least: Seconds = MIN_SECONDS) -> list[Shard]:
         """Write the ledger, and return all its shards. After a kill, the next listing mends it."""
-        gone = "NOT listed" if self._prune else f"NOT listed AND NOT ({_ABSENT})"
+        gone = "NOT listed" if self._prune else _SUPERSEDED
         self._run(f"INSERT INTO edits SELECT shard, id, NULL FROM known WHERE {gone}")
         first = max(map(int, self._shards), default=-1) + 1
         for (name,) in self._run("SELECT DISTINCT shard FROM edits").fetchall():
@@ -156,50 +206,60 @@ class Planner:
     def _run(self, query: str, *values: object) -> sqlite3.Cursor:
         return self._database.execute(query, values)
 
-    def _load(self) -> None:
-        def read(name: str) -> tuple[str, list[Entry]]:
-            try:
-                return name, ledger.read_entries(self.folder, ledger.shard_path(name))
-            except GZIP_DAMAGE:  # A kill cut it short.
-                return name, []
+    def _entries(self, name: str) -> list[Entry]:
+        return ledger.read_entries(self.folder, ledger.shard_path(name))
 
+    def _holds(self, entry: Entry, condition: str = "1") -> bool:
+        query = f"SELECT 1 FROM known WHERE id = ? AND {condition}"
+        return bool(self._run(query, entry.clip.id).fetchone())
+
+    def _load(self, inventory: Inventory | None) -> None:
+        def read(name: str) -> tuple[str, list[Entry] | None]:
+            return name, ledger.intact_entries(self.folder, ledger.shard_path(name))
+
+        intact = set()
         for name, entries in in_parallel(read, ledger.shard_names(self.folder)):
-            if not entries:
-                self.folder.remove(ledger.shard_path(name))
-                continue
+            if entries is not None:
+                intact.add(name)
+                self._know(name, entries)
+        if inventory:
+            for name in sorted(inventory.markers.keys() - intact):
+                entries = [entry for entry in inventory.entries(name) if not self._holds(entry)]
+                self._write(name, entries)
+                self._know(name, entries)
+
+    def _know(self, name: str, entries: list[Entry]) -> None:
+        if entries:
             self._shards[name] = ledger.describe(name, entries)
-            self._recordings |= {
-                e.recording: e.clip.source.partition("#t=")[0] for e in entries if e.recording
-            }
-            self._database.executemany(
-                "INSERT INTO known VALUES (?, ?, ?, ?, ?, ?, 0)",
-                [
-                    (
-                        e.clip.id,
-                        name,
-                        e.fingerprint,
-                        e.clip.source,
-                        ascii(e.clip.audio.path),
-                        e.recording,
-                    )
-                    for e in entries
-                ],
-            )
+        self._recordings |= {
+            e.recording: e.clip.source.partition("#t=")[0] for e in entries if e.recording
+        }
+        for entry in entries:
+            clip = entry.clip
+            place = (clip.source, ascii(clip.audio.path), entry.recording, entry.audio_version)
+            row = (clip.id, name, entry.fingerprint, *place)
+            self._run("INSERT INTO known VALUES (?, ?, ?, ?, ?, ?, ?, 0)", *row)
+
+    def _write(self, name: str, entries: list[Entry]) -> None:
+        """Even without entries: until the run ends, that tells a removed shard from a lost one."""
+        lines = (entry.to_line() for entry in entries)
+        ledger.write_lines(self.folder, ledger.shard_path(name), lines)
 
     def _edit(self, name: str) -> None:
         edits = dict(self._run("SELECT id, line FROM edits WHERE shard = ?", name))
-        path, entries = ledger.shard_path(name), []
-        for old in ledger.read_entries(self.folder, path):
+        entries = []
+        for old in self._entries(name):
             if old.clip.id not in edits:
                 entries.append(old)
             elif line := edits[old.clip.id]:
                 new = Entry.from_line(line)
-                entries.append(replace(new, seconds=new.seconds or old.seconds))
+                seconds = new.seconds or old.seconds
+                version = new.audio_version or old.audio_version
+                entries.append(replace(new, seconds=seconds, audio_version=version))
+        self._write(name, entries)
         if entries:
-            ledger.write_lines(self.folder, path, (entry.to_line() for entry in entries))
             self._shards[name] = ledger.describe(name, entries)
         else:
-            self.folder.remove(path)
             del self._shards[name]
 
     def _group_new(self, workers: int, least: Seconds) -> Iterator[list[tuple[str, Seconds, str]]]:

@@ -1,7 +1,6 @@
 """Reading what `clean` wrote."""
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -10,13 +9,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from catalogs.store.disclosure import own_columns
 from catalogs.store.folder import OutputError, OutputFolder
-from catalogs.store.schema import FORMAT_VERSION, build_schema, is_score, widen
-from catalogs.store.shards import ROW_GROUP, Marker, ShardFile
+from catalogs.store.run_file import RUN, read_run
+from catalogs.store.schema import build_schema, is_score, widen
+from catalogs.store.shards import ROW_GROUP, Marker, ShardFile, distrust_files
 from catalogs.store.tally import summarise
-from catalogs.store.upgrade import upgraded_run
-
-RUN = "run.json"
 
 
 class CleanedCorpus:
@@ -36,8 +34,9 @@ class CleanedCorpus:
 
     @property
     def source_columns(self) -> list[str]:
-        """The columns that came with the source, which may be personal."""
-        return list(self.run["source_columns"])
+        """The columns that are not known to be ours, and so may be personal."""
+        ours = own_columns(self.run)
+        return [name for name in self.schema.names if name not in ours]
 
     @property
     def step_columns(self) -> list[str]:
@@ -67,19 +66,19 @@ class CleanedCorpus:
 
     def dropped(self) -> Iterator[dict[str, Any]]:
         for file in self.run["files"]["dropped"]:
-            yield from self._rows(ShardFile(**file))
+            yield from self._rows(ShardFile(**file), checked=True)
 
     def examples(self) -> Iterator[dict[str, Any]]:
         """A few clips to listen to, each with its audio before and after; see `store.examples`."""
         for file in self.run["files"]["examples"]:
             if self.folder.exists(file["path"]):  # A copy may have left the work folder behind.
-                yield from self._rows(ShardFile(**file))
+                yield from self._rows(ShardFile(**file), checked=True)
 
     def checked_bytes(self, shard: ShardFile) -> bytes:
         """The whole file. Parquet itself does not notice most damage to the audio."""
         with self._naming(shard):
             content = self.folder.read(shard.path)
-            if hashlib.sha256(content).hexdigest() != shard.digest:
+            if not shard.matches(content):
                 raise OSError("its digest is not the one that `clean` recorded.")
         return content
 
@@ -87,7 +86,10 @@ class CleanedCorpus:
     def _open(self, shard: ShardFile, checked: bool = False) -> Iterator[pq.ParquetFile]:
         whole = pa.BufferReader(self.checked_bytes(shard)) if checked else None
         with self._naming(shard), whole or self.folder.open(shard.path) as file:
-            yield pq.ParquetFile(file)
+            parquet = pq.ParquetFile(file, page_checksum_verification=not checked)
+            if not checked and not parquet.schema_arrow.equals(self.schema):
+                raise OSError("its columns are not those that `clean` recorded.")
+            yield parquet
 
     @contextlib.contextmanager
     def _naming(self, shard: ShardFile) -> Iterator[None]:
@@ -97,10 +99,11 @@ class CleanedCorpus:
             raise OutputError(
                 f"{shard.path} is missing from {self.folder}. Run `speechwash clean` again."
             ) from None
-        except (pa.ArrowInvalid, OSError) as error:  # Arrow reports some damage as an OSError.
+        except (pa.ArrowException, OSError, ValueError) as error:  # As Arrow reports damage.
+            distrust_files(self.folder)
             raise OutputError(
                 f"Cannot read {shard.path} of {self.folder}: {str(error).strip()}\n"
-                "If it is damaged or cut short, delete it and run `speechwash clean` again."
+                "If it is damaged or cut short, run `speechwash clean` again, which mends it."
             ) from error
 
     def _rows(
@@ -111,25 +114,14 @@ class CleanedCorpus:
                 yield from batch.to_pylist()
 
 
-def read_run(folder: OutputFolder) -> dict[str, Any] | None:
-    """The folder's run.json, finished or not; None where it has none of ours."""
-    run = folder.read_json(RUN)
-    if not isinstance(run, dict) or "speechwash" not in run:
-        return None
-    if run.get("format_version") not in (1, FORMAT_VERSION):
-        raise OutputError(
-            f"{folder} has format version {run.get('format_version')}, and this speechwash reads "
-            f"up to version {FORMAT_VERSION}. Use speechwash {run['speechwash']}, which wrote it."
-        )
-    return upgraded_run(run)
-
-
 def open_output(location: str | os.PathLike[str]) -> CleanedCorpus:
     """Open a finished output, by path or fsspec URL."""
     folder = OutputFolder(location)
     run = read_run(folder)
     if run is None:
-        raise OutputError(f"{folder} is not an output of `speechwash clean`: it has no {RUN}.")
+        raise OutputError(
+            f"{folder} is not an output of `speechwash clean`: it has no {RUN}, or a damaged one."
+        )
     if not run["finished"]:
         raise OutputError(
             f"{folder} is unfinished. Let `speechwash clean` finish, or run it again to resume."

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from catalogs.store.card import model_label
+from catalogs.store.disclosure import model_label
 from catalogs.store.ledger import digest_of
 
 

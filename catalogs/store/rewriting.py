@@ -1,23 +1,33 @@
 """Using a shard's rows again without cleaning them again: the source may be gone."""
 
-import hashlib
+import contextlib
+import io
 import json
+import posixpath
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import soundfile
 
 from catalogs.store import schema, upgrade
-from catalogs.store.folder import OutputFolder
+from catalogs.store.folder import WORK, OutputFolder
 from catalogs.store.ledger import digest_of
 from catalogs.store.schema import ColumnTypes, Dropped, Kept
-from catalogs.store.shards import Marker, ShardFile, ShardWriter, write_table
+from catalogs.store.shards import Marker, ShardFile, ShardWriter, distrust_files, write_table
 
-_ORIGINS = pa.schema(dict.fromkeys(("id", "fingerprint", "made_by", "dropped_by"), pa.string()))
-_SET_ASIDE = pa.schema({"audio": pa.binary(), "row": pa.string()})
+DAMAGED = f"{WORK}/damaged"
+UNKNOWN = ""  # The fingerprint of a row whose origin is in doubt. It is cleaned again if it can be.
+UNKNOWN_MAKER = "{}"
+
+_ORIGINS = pa.schema(dict.fromkeys(("id", "fingerprint", "made_by"), pa.string()))
+_SET_ASIDE = pa.schema(
+    {"audio": pa.binary(), **dict.fromkeys(("row", "dropped", "dropped_by"), pa.string())}
+)
+_UNREADABLE = (pa.ArrowException, OSError, KeyError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,7 @@ class StoredClip:
 
 
 class ClipWriter(ShardWriter):
-    """Also keeps what `surviving_clips` reads."""
+    """Also keeps what `stored_clips` reads."""
 
     def __init__(self, folder: OutputFolder, shard: str, columns: ColumnTypes) -> None:
         super().__init__(folder, shard, "", columns)
@@ -45,7 +55,8 @@ class ClipWriter(ShardWriter):
         self._origins.append({"id": clip.row.id, **about})
         if row := clip.set_aside:
             rest = json.dumps(vars(row) | {"audio": None})
-            self._set_aside.append({"audio": row.audio, "row": rest})
+            why = {"dropped": json.dumps(vars(clip.row)), "dropped_by": clip.dropped_by}
+            self._set_aside.append({"audio": row.audio, "row": rest, **why})
 
     def commit(self) -> Marker:
         origins = self._origins
@@ -59,49 +70,91 @@ class ClipWriter(ShardWriter):
 
 def read_rows(folder: OutputFolder, file: ShardFile | None) -> list[dict[str, Any]]:
     """A file that is missing or damaged has no rows."""
-    if file is None or not folder.exists(file.path):
-        return []
-    content = folder.read(file.path)
-    if hashlib.sha256(content).hexdigest() != file.digest:
-        return []
-    return pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()
+    content = _content(folder, file)
+    return _table(content).to_pylist() if file and file.matches(content) else []
 
 
-def surviving_clips(
+def stored_clips(
     folder: OutputFolder, marker: Marker, planned: Mapping[str, str], first_model: str
 ) -> dict[str, StoredClip]:
-    """By id, what is stored whole of the clips that still have their `planned` fingerprint."""
-    origins = read_rows(folder, marker.extras.get("origins"))
+    """By id, every row that can still be read. `planned` holds the ledger's fingerprints."""
+    origins = {row["id"]: row for row in read_rows(folder, marker.extras.get("origins"))}
     if not origins and marker.fingerprint == digest_of(planned.values()):
-        origins = [{"id": id_, "fingerprint": key} for id_, key in planned.items()]
-    origins = [origin for origin in origins if planned.get(origin["id"]) == origin["fingerprint"]]
-    rows = {row.id: row for row in _stored_rows(folder, marker)} if origins else {}
-    aside = read_rows(folder, marker.extras.get("set_aside"))
-    kept = (Kept(**json.loads(row["row"]) | {"audio": row["audio"]}) for row in aside)
-    set_aside = {row.id: row for row in kept}
+        origins = {id_: {"fingerprint": key} for id_, key in planned.items()}
+    is_old = marker.format_version == 1
+    makers = [upgrade.made_by_1(first_model)] if is_old else [*marker.notes.get("made_by", ())]
+    usual_maker = makers[0] if len(makers) == 1 else UNKNOWN_MAKER
+
+    def as_stored(row: Kept | Dropped, is_sure: bool) -> StoredClip:
+        origin = origins.get(row.id, {})
+        fingerprint = origin.get("fingerprint", UNKNOWN) if is_sure else UNKNOWN
+        row = upgrade.row_1(row, first_model) if is_old else row
+        return StoredClip(row, fingerprint, origin.get("made_by", usual_maker))
+
+    aside_file = marker.extras.get("set_aside")
+    aside, is_aside_whole = _readable_rows(folder, aside_file) if aside_file else ([], True)
     clips = {}
-    for origin in origins:
-        id_, dropped_by = origin["id"], origin.get("dropped_by")
-        if id_ in rows and (id_ in set_aside or not dropped_by):
-            row = upgrade.row_1(rows[id_], first_model) if marker.format_version == 1 else rows[id_]
-            made_by = origin.get("made_by") or upgrade.made_by_1(first_model)
-            clips[id_] = StoredClip(
-                row, origin["fingerprint"], made_by, dropped_by, set_aside.get(id_)
-            )
-    return clips
-
-
-def _stored_rows(folder: OutputFolder, marker: Marker) -> Iterator[Kept | Dropped]:
     for file in marker.dropped:
-        yield from (Dropped(**row) for row in read_rows(folder, file))
+        for row in read_rows(folder, file):
+            clips[row["id"]] = as_stored(Dropped(**row), is_aside_whole)
+    for row in aside:
+        kept = Kept(**json.loads(row["row"]) | {"audio": row["audio"]})
+        if is_aside_whole or _decodes(kept):
+            clip = as_stored(Dropped(**json.loads(row["dropped"])), is_aside_whole)
+            clips[kept.id] = replace(clip, dropped_by=row["dropped_by"], set_aside=kept)
     for file in marker.data:
-        yield from _kept_rows(folder, file)
+        rows, is_whole = _readable_rows(folder, file)
+        known = {*schema.FIXED.names, *marker.columns}
+        for row in rows:
+            if is_whole or known >= row.keys() >= set(schema.FIXED.names):
+                kept = _kept(row, file)
+                if is_whole or (kept.id in (origins or planned) and _decodes(kept)):
+                    clips[kept.id] = as_stored(kept, is_whole)
+    return {id_: clips[id_] for id_ in origins if id_ in clips} | clips
 
 
-def _kept_rows(folder: OutputFolder, file: ShardFile) -> Iterator[Kept]:
-    for row in read_rows(folder, file):
-        fixed = {name: row.pop(name) for name in schema.FIXED.names}
-        yield Kept(**fixed | {"audio": fixed["audio"]["bytes"]}, split=file.split, columns=row)
+def _content(folder: OutputFolder, file: ShardFile | None) -> bytes:
+    return folder.read(file.path) if file and folder.exists(file.path) else b""
+
+
+def _table(content: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content)).read()
+
+
+def _readable_rows(folder: OutputFolder, file: ShardFile) -> tuple[list[dict[str, Any]], bool]:
+    """The rows, and whether the file is whole. A damaged one is first copied to safety."""
+    content = _content(folder, file)
+    if file.matches(content):
+        return _table(content).to_pylist(), True
+    if content:
+        folder.write(f"{DAMAGED}/{posixpath.basename(file.path)}", content)
+    rows: list[dict[str, Any]] = []
+    with contextlib.suppress(*_UNREADABLE):
+        # A page of audio holds many clips, so FLAC's own checksums judge those one by one.
+        labels = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        audio = pq.ParquetFile(pa.BufferReader(content))
+        names = [name for name in labels.schema_arrow.names if name != "audio"]
+        for group in range(labels.num_row_groups):
+            with contextlib.suppress(*_UNREADABLE):
+                sounds = audio.read_row_group(group, ["audio"])["audio"]
+                table = labels.read_row_group(group, names).append_column("audio", sounds)
+                rows += table.to_pylist()
+    return rows, False
+
+
+def _decodes(row: Kept) -> bool:
+    try:
+        samples = round(row.duration * row.sample_rate)
+        waveform, rate = soundfile.read(io.BytesIO(row.audio), samples + 1, dtype="int16")
+    except (soundfile.SoundFileError, *_UNREADABLE):
+        return False
+    return rate == row.sample_rate and waveform.shape == (samples,)
+
+
+def _kept(row: dict[str, Any], file: ShardFile) -> Kept:
+    fixed = {name: row.pop(name) for name in schema.FIXED.names}
+    fixed["audio"] = fixed["audio"] and fixed["audio"]["bytes"]  # Damage can leave it empty.
+    return Kept(**fixed, split=file.split, columns=row)
 
 
 def conforms(marker: Marker, columns: ColumnTypes) -> bool:
@@ -119,13 +172,11 @@ def revised(
     """Write the shard's data again, with these columns and speakers. The caller commits it."""
     files = []
     for file in marker.data:
-        rows = [
-            replace(row, speaker=speakers.get(row.id, row.speaker))
-            for row in _kept_rows(folder, file)
-        ]
-        if len(rows) != file.rows:
-            folder.remove(file.path)
-            raise OSError(f"{file.path} was damaged. The next run cleans its clips again.")
+        kept = [_kept(row, file) for row in read_rows(folder, file)]
+        if len(kept) != file.rows:
+            distrust_files(folder)
+            raise OSError(f"{file.path} is damaged. The next run mends it.")
+        rows = [replace(row, speaker=speakers.get(row.id, row.speaker)) for row in kept]
         table = schema.kept_table(rows, schema.build_schema(columns))
         about = {"language": file.language, "split": file.split, "seconds": file.seconds}
         files.append(write_table(folder, file.path.rpartition("-")[0], table, **about))

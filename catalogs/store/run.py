@@ -1,7 +1,6 @@
 """One run on an output folder: whether it may write there, what is left to do, and the close."""
 
 import contextlib
-import re
 import time
 from collections.abc import Collection, Container, Mapping, Sequence
 from datetime import UTC, datetime
@@ -12,22 +11,24 @@ from typing import Any
 from catalogs.audio.storage import without_secrets
 from catalogs.store import schema
 from catalogs.store.card import CARD, render_card
+from catalogs.store.disclosure import shown_run
 from catalogs.store.examples import gather_examples
 from catalogs.store.folder import PARTIAL, WORK, OutputError, OutputFolder, in_parallel
-from catalogs.store.ledger import Shard, shard_names
+from catalogs.store.inventory import SHARD_FILE, Inventory
+from catalogs.store.ledger import CACHE, LEDGER, Shard, shard_names, shard_path
 from catalogs.store.lock import LEASES
-from catalogs.store.planner import Changes
-from catalogs.store.reader import RUN, CleanedCorpus, finished_run, read_run
+from catalogs.store.planner import Changes, Planner
+from catalogs.store.reader import CleanedCorpus, finished_run
 from catalogs.store.recipe import Choices
-from catalogs.store.shards import MARKERS, Marker, read_marker
+from catalogs.store.run_file import RUN, read_run, read_run_file, write_run
+from catalogs.store.safeguards import Scope, check_pruning, check_same_corpus
+from catalogs.store.shards import EXTRAS, MARKERS, Marker
 
 ATTEMPTS = f"{WORK}/attempts"
 PROGRESS = f"{WORK}/progress"
-CACHE = f"{WORK}/cache"  # A folder for each recipe.
 REPORT = "report.html"
 
 _HARMLESS = {WORK, ".DS_Store", "lost+found"}
-_OUR_PARQUET = re.compile(r"/\d{6,}(-\d{3,})?-[0-9a-f]{12}\.parquet$")
 
 
 def check_destination(folder: OutputFolder, source: str) -> None:
@@ -50,12 +51,15 @@ def check_destination(folder: OutputFolder, source: str) -> None:
             "Choose another output folder."
         )
     others = [name for name in folder.entries() if name not in _HARMLESS]
-    cut_short = RUN in others and folder.read_json(RUN) is None and folder.exists(LEASES)
-    if others and not cut_short and read_run(folder) is None:
+    if others and read_run(folder) is None and not _has_lost_its_run(folder, others):
         raise OutputError(
             f"{folder} holds something else ({others[0]}), and is left alone. "
             "Choose a new or empty folder."
         )
+
+
+def _has_lost_its_run(folder: OutputFolder, entries: Collection[str]) -> bool:
+    return bool(shard_names(folder)) or (RUN in entries and folder.exists(LEASES))
 
 
 class CleaningRun:
@@ -78,6 +82,11 @@ class CleaningRun:
         self._folder, self._about, self._ours, self._prune = folder, about, ours, prune
         self._started = time.time()
         self._earlier = earlier = read_run(folder) or {}
+        if not redo:
+            self._check_can_resume()
+        self.inventory = Inventory(folder, earlier, ours)
+        if earlier and not read_run_file(folder, RUN):
+            self.inventory.mended.append(RUN)
         # A --redo that was cut short resumes, even if it is given again.
         was_redoing = not earlier.get("finished") and earlier.get("redoing", True)
         self._recipe = self._choose_recipe(choices, redo, was_redoing)
@@ -85,11 +94,6 @@ class CleaningRun:
         self._redoing = self._afresh or was_redoing
         known = [] if self._afresh else earlier["source_columns"]
         self._columns = schema.source_columns({n: earlier["columns"][n] for n in known}, ours)
-        if earlier.get("finished") and not shard_names(folder) and not (redo and prune):
-            raise OutputError(
-                f"{folder} has lost its {WORK} folder, so it cannot be resumed. "
-                "Choose a new folder, or replace all that it holds with --redo --prune."
-            )
 
     @property
     def recipe(self) -> str:
@@ -107,40 +111,41 @@ class CleaningRun:
     def check_steps_are_listed(self, steps: Collection[str]) -> None:
         """Refuse to undo a step of the user's, which may only have been forgotten."""
         earlier = () if self._afresh else self._earlier["settings"].get("steps", ())
-        if unlisted := [name for name in earlier if name not in steps]:
-            folder = self._folder
-            for marker in in_parallel(lambda name: read_marker(folder, name), shard_names(folder)):
-                if marker and (run := [name for name in unlisted if name in marker.measured]):
-                    raise OutputError(
-                        f"{folder} was made with the step {run[0]}, which `steps` does not list. "
-                        "List it again, or add --prune-steps to remove its columns and take "
-                        "back the clips that it dropped."
-                    )
+        run = {name for marker in self.inventory.markers.values() for name in marker.measured}
+        if unlisted := [name for name in earlier if name in run and name not in steps]:
+            raise OutputError(
+                f"{self._folder} was made with the step {unlisted[0]}, which `steps` does not "
+                "list. List it again, or add --prune-steps to remove its columns and take "
+                "back the clips that it dropped."
+            )
 
-    def begin(self, changes: Changes, columns: schema.ColumnTypes) -> None:
+    def begin(self, planner: Planner, scope: Scope) -> None:
         """Accept what the listing found. Call it before the ledger changes."""
-        self._refuse_to_mix(changes)
-        self._columns = schema.widen([self._columns, schema.source_columns(columns, self._ours)])
-        if self._afresh or changes.new or changes.changed or (changes.absent and self._prune):
+        changes = planner.changes()
+        if self._prune:
+            check_pruning(planner, scope, self._is_another_source(changes))
+        elif changes.absent or changes.changed or changes.superseded:
+            self._refuse_to_mix(planner, changes)
+        if changes.absent and not self._prune:
+            self._keep_earlier_terms()
+        found = schema.source_columns(planner.columns, self._ours)
+        self._columns = schema.widen([self._columns, found])
+        removes = changes.superseded or (changes.absent and self._prune)
+        if self._afresh or changes.new or changes.changed or removes:
             self.mark_unfinished()
 
     def finished_shards(self, shards: Sequence[Shard]) -> dict[str, Marker]:
-        """The markers that match the ledger and whose files are all there."""
-        folder = self._folder
-        sizes = folder.sizes("data") | folder.sizes("dropped")
-        present = folder.sizes(MARKERS)
-        marked = [shard for shard in shards if f"{MARKERS}/{shard.name}.json" in present]
-        markers = in_parallel(lambda shard: read_marker(folder, shard.name), marked)
+        """The markers that match the ledger and whose files are all sound."""
         return {
             shard.name: marker
-            for shard, marker in zip(marked, markers, strict=True)
-            if marker is not None
+            for shard in shards
+            if (marker := self.inventory.markers.get(shard.name))
             and marker.fingerprint == shard.fingerprint
-            and all(sizes.get(file.path) == file.size for file in marker.data + marker.dropped)
+            and self.inventory.is_sound(marker)
         }
 
     def mark_unfinished(self) -> None:
-        self._folder.write_json(RUN, self._header() | {"redoing": self._redoing}, indent=1)
+        write_run(self._folder, self._header() | {"redoing": self._redoing})
         self._folder.remove(REPORT)
 
     def finish(self, markers: Sequence[Marker], step_columns: Collection[str]) -> CleanedCorpus:
@@ -150,15 +155,33 @@ class CleaningRun:
         run = finished_run(self._header(), markers, examples)
         run["source_columns"] = [name for name in run["source_columns"] if name in run["columns"]]
         run["step_columns"] = [name for name in run["columns"] if name in step_columns]
+        run["own_columns"] = [name for name in run["columns"] if name in self._ours]
         same = self._earlier.get("finished") and self._earlier["files"] == run["files"]
         run["timings"] = self._earlier["timings"] if same else self._timings(markers)
         named = {file.path for marker in markers for file in marker.files}
+        self.inventory.remember_as_verified(named)
         named |= {f"{MARKERS}/{marker.shard}.json" for marker in markers}
+        named |= {shard_path(marker.shard) for marker in markers}
         self._sweep(named | {file.path for file in examples})
         corpus = CleanedCorpus(folder, run)
         folder.write(CARD, render_card(run, corpus.shards()).encode())
-        folder.write_json(RUN, run, indent=1)
+        if self._earlier and shown_run(self._earlier)["source"] != shown_run(run)["source"]:
+            folder.remove(REPORT)
+        write_run(folder, run)
         return corpus
+
+    def _check_can_resume(self) -> None:
+        folder = self._folder
+        if not self._earlier and (folder.sizes("data") or folder.sizes(MARKERS)):
+            lost = f"its {RUN} is damaged or missing"
+        elif self._earlier.get("finished") and not (shard_names(folder) or folder.sizes(MARKERS)):
+            lost = f"it has lost its {WORK} folder"
+        else:
+            return
+        raise OutputError(
+            f"{folder} cannot be resumed: {lost}. Its rows are untouched. "
+            "Choose a new folder, or add --redo to clean everything again."
+        )
 
     def _choose_recipe(self, choices: Choices, redo: bool, was_redoing: bool) -> dict[str, Any]:
         old = self._earlier.get("recipe")
@@ -170,22 +193,43 @@ class CleaningRun:
             )
         if old and not changes and (was_redoing or not redo):
             return choices.continuing(old)
-        return choices.beginning(old["round"] + 1 if old else 1)
+        if old:
+            return choices.beginning(old["round"] + 1) | self._model_of_old_rows(old["first_model"])
+        return choices.beginning(1) | self._model_of_old_rows("unknown")
 
-    def _refuse_to_mix(self, changes: Changes) -> None:
-        if self._prune or not (changes.absent or changes.changed or changes.superseded):
-            return
-        if self._afresh and changes.absent:
+    def _model_of_old_rows(self, label: str) -> dict[str, str]:
+        """Rows of format 1 name no model, and outlast a redo if their audio is away."""
+        has_old_rows = any(m.format_version == 1 for m in self.inventory.markers.values())
+        return {"first_model": label} if has_old_rows else {}
+
+    def _is_another_source(self, changes: Changes) -> bool:
+        old, new = self._earlier.get("source"), self._about["source"]
+        return bool(old and old.get("place") != new["place"] and not changes.unchanged)
+
+    def _refuse_to_mix(self, planner: Planner, changes: Changes) -> None:
+        if self._earlier and self._afresh and changes.absent:
             raise OutputError(
                 f"{changes.absent:,} clips of {self._folder} are not in the source now, so they "
                 "cannot be redone. Give the whole source, or add --prune to remove them."
             )
-        old, new = self._earlier.get("source"), self._about["source"]
-        if old and old["place"] != new["place"] and not changes.unchanged:
+        if self._is_another_source(changes):
             raise OutputError(
-                f"{self._folder} holds another source, {old['name']}, or one that has moved. "
-                "Choose a new folder, or add --prune to replace it."
+                f"{self._folder} holds another source, {self._earlier['source']['name']}, or one "
+                "that has moved. Choose a new folder, or add --prune to replace it."
             )
+        recipe = self._earlier.get("recipe", self._recipe)["digest"]
+        check_same_corpus(planner, self.inventory.markers, recipe)
+
+    def _keep_earlier_terms(self) -> None:
+        """Rows that have left the source stay under the terms that they came with."""
+        old, new = self._earlier.get("source", {}), self._about["source"]
+        terms = {
+            "licence": new["licence"] if old.get("licence") == new["licence"] else None,
+            "rehosting_forbidden": bool(
+                old.get("rehosting_forbidden") or new["rehosting_forbidden"]
+            ),
+        }
+        self._about = {**self._about, "source": new | terms}
 
     def _header(self) -> dict[str, Any]:
         return {
@@ -208,13 +252,14 @@ class CleaningRun:
     def _sweep(self, named: set[str]) -> None:
         folder = self._folder
         found = [
-            p for top in ("data", "dropped") for p in folder.sizes(top) if _OUR_PARQUET.search(p)
+            p for top in ("data", "dropped") for p in folder.sizes(top) if SHARD_FILE.search(p)
         ]
-        for top in (MARKERS, f"{WORK}/extras", PARTIAL, ATTEMPTS, PROGRESS):
+        for top in (MARKERS, EXTRAS, PARTIAL, ATTEMPTS, PROGRESS):
             found += folder.sizes(top)
         found += [p for p in folder.sizes(CACHE) if not p.startswith(f"{CACHE}/{self.recipe}/")]
-        for _ in in_parallel(folder.remove, (path for path in found if path not in named)):
-            pass
+        # The ledger comes last, or a kill would leave a removed shard looking like a lost one.
+        for paths in (found, folder.sizes(LEDGER)):
+            list(in_parallel(folder.remove, (path for path in paths if path not in named)))
         if folder.is_local:
             data = Path(folder.path("data"))
             for path in (*data.glob("*/*"), *data.glob("*")):

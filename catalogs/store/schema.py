@@ -152,10 +152,14 @@ def column_array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     return pa.array([as_stored(value, name) for value in values], kind)
 
 
+def audio_name(clip_id: str) -> str:
+    return re.sub(r"[^\w-]", "_", clip_id) + ".flac"
+
+
 def kept_table(rows: Sequence[Kept], schema: pa.Schema) -> pa.Table:
     def cell(row: Kept, name: str) -> Any:
         if name == "audio":
-            return {"bytes": row.audio, "path": re.sub(r"[^\w-]", "_", row.id) + ".flac"}
+            return {"bytes": row.audio, "path": audio_name(row.id)}
         return getattr(row, name) if name in FIXED.names else row.columns.get(name)
 
     arrays = [column_array([cell(row, f.name) for row in rows], f.type) for f in schema]

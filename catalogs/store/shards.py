@@ -1,5 +1,6 @@
 """Writing a shard: Parquet files first, then the marker that commits them together."""
 
+import contextlib
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,11 +12,14 @@ import pyarrow.parquet as pq
 
 from catalogs.clip import LONGEST_CLIP
 from catalogs.store import schema, upgrade
+from catalogs.store.checksums import verified, with_checksum
 from catalogs.store.folder import WORK, OutputFolder
 from catalogs.store.schema import ColumnTypes, Dropped, Kept
 from catalogs.store.tally import Tally, add_to, tally_row
 
 MARKERS = f"{WORK}/markers"
+EXTRAS = f"{WORK}/extras"
+VERIFIED = f"{WORK}/verified.json"  # Each file's size and times when it last matched its digest.
 MAX_SECONDS = LONGEST_CLIP
 ROW_GROUP = 100
 
@@ -31,6 +35,14 @@ class ShardFile:
     language: str = ""
     split: str = ""
     seconds: float = 0.0
+
+    @property
+    def is_well_named(self) -> bool:
+        return self.path.endswith(f"-{self.digest[:12]}.parquet")
+
+    def matches(self, content: bytes) -> bool:
+        """By the part of the digest that is in its name, which outlasts the bookkeeping."""
+        return hashlib.sha256(content).hexdigest()[:12] == self.digest[:12]
 
 
 class Measured(TypedDict):
@@ -62,19 +74,31 @@ class Marker:
         return [*self.data, *self.dropped, *self.extras.values()]
 
     def commit(self, folder: OutputFolder) -> None:
-        folder.write_json(f"{MARKERS}/{self.shard}.json", asdict(self))
+        folder.write_json(f"{MARKERS}/{self.shard}.json", with_checksum(asdict(self)))
 
 
 def read_marker(folder: OutputFolder, shard: str) -> Marker | None:
-    stored = folder.read_json(f"{MARKERS}/{shard}.json")
+    """None for one that is missing or damaged."""
+    stored = verified(folder.read_json(f"{MARKERS}/{shard}.json"))
     if stored is None:
         return None
-    for kind in ("data", "dropped"):
-        stored[kind] = [ShardFile(**file) for file in stored[kind]]
-    stored["extras"] = {kind: ShardFile(**file) for kind, file in stored["extras"].items()}
-    if "format_version" not in stored:
-        stored |= upgrade.MARKER_1
-    return Marker(**stored)
+    try:
+        for kind in ("data", "dropped"):
+            stored[kind] = [ShardFile(**file) for file in stored[kind]]
+        stored["extras"] = {kind: ShardFile(**file) for kind, file in stored["extras"].items()}
+        if "format_version" not in stored:
+            stored |= upgrade.MARKER_1
+        marker = Marker(**stored)
+        is_whole = marker.shard == shard and all(file.is_well_named for file in marker.files)
+    except (AttributeError, KeyError, TypeError):  # Format 1 has no checksum.
+        return None
+    return marker if is_whole else None
+
+
+def distrust_files(folder: OutputFolder) -> None:
+    """Have the next `clean` read every file: a failing disk changes no file's size or time."""
+    with contextlib.suppress(OSError):
+        folder.remove(VERIFIED)
 
 
 def write_table(folder: OutputFolder, stem: str, table: pa.Table, **about: Any) -> ShardFile:
@@ -88,6 +112,7 @@ def write_table(folder: OutputFolder, stem: str, table: pa.Table, **about: Any) 
         compression=dict.fromkeys(light, "zstd"),
         use_dictionary=light,
         write_statistics=light,
+        write_page_checksum=True,
     )
     content = sink.getvalue().to_pybytes()
     digest = hashlib.sha256(content).hexdigest()
@@ -120,7 +145,7 @@ class ShardWriter:
 
     def add_extra(self, kind: str, table: pa.Table) -> None:
         """A table that belongs to the shard but not to the dataset."""
-        stem = f"{WORK}/extras/{kind}/{self.marker.shard}"
+        stem = f"{EXTRAS}/{kind}/{self.marker.shard}"
         self.marker.extras[kind] = write_table(self._folder, stem, table)
 
     def commit(self) -> Marker:

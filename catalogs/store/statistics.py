@@ -54,6 +54,13 @@ def telling_scores(run: Mapping[str, Any]) -> dict[str, Any]:
     return {name: score for name, score in run["scores"].items() if score["clips"] >= fewest}
 
 
+def enhanced_by(run: Mapping[str, Any]) -> str:
+    """The run's model. Rows that it only took over were enhanced by the models that they name."""
+    earlier = {label.rpartition("@")[0] for label in run.get("models", ())} - {""}
+    name = run["model"]["name"]
+    return ", ".join(sorted(earlier)) if earlier and name == "none" else name
+
+
 def amounts(tally: Tally, *keys: str) -> dict[tuple[Any, ...], Amount]:
     """The tally summed over everything but `keys`, the largest first."""
     sums: dict[tuple[Any, ...], Amount] = defaultdict(Amount)

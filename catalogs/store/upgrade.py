@@ -1,16 +1,23 @@
 """Reading an output of format 1 as one of today's. The next `clean` then stores it so."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
-from catalogs.store.card import model_label
+from catalogs.hash_sampling import short_hash
+from catalogs.store.disclosure import model_label
 from catalogs.store.schema import MODEL, Dropped, Kept
 
 MARKER_1 = {
     "format_version": 1,
     "measured": {"bandwidth": {"version": "1", "columns": ["bandwidth"], "awaiting": []}},
 }
+
+# A long word in which letters and digits alternate, or a UUID.
+_TOKEN = re.compile(
+    r"(?=[a-z\d]{15})(?:[a-z]*\d+[a-z]+){3}|[\da-f]{8}(?:-[\da-f]{4}){3}-", re.IGNORECASE
+)
 
 # Format 1 does not say which settings the user chose. These defaults tell; any other was None.
 _DEFAULTS_1 = {
@@ -41,7 +48,12 @@ _DEFAULTS_1 = {
 
 
 def upgraded_run(run: dict[str, Any]) -> dict[str, Any]:
-    if run["format_version"] != 1 or "recipe" not in run:
+    if run["format_version"] != 1:
+        return run
+    name = run["source"]["name"]
+    if _TOKEN.search(name):  # Format 1 named a corpus after a part of its URL.
+        run = run | {"source": run["source"] | {"name": f"corpus-{short_hash(name)}"}}
+    if "recipe" not in run:
         return run
     settings, model = dict(run["recipe"]["choices"]), run["model"]["name"]
     weights = settings.pop("weights")
@@ -58,8 +70,11 @@ def upgraded_run(run: dict[str, Any]) -> dict[str, Any]:
 
 
 def row_1(row: Kept | Dropped, model: str) -> Kept | Dropped:
-    """A source's own `model` column is not lost: the ledger has it."""
-    return replace(row, columns=row.columns | {MODEL: model}) if isinstance(row, Kept) else row
+    """A source's own `model` column gives way to ours."""
+    if not isinstance(row, Kept):
+        return row
+    theirs = {f"source_{MODEL}": row.columns[MODEL]} if MODEL in row.columns else {}
+    return replace(row, columns=theirs | row.columns | {MODEL: model})
 
 
 def made_by_1(model: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import enhancer
-from catalogs.store.card import model_label
+from catalogs.store.disclosure import model_label
 from configs.cleaning import CleanSettings
 from configs.guard import GuardSettings
 from configs.judges import DEFAULT_SPEAKER_MODEL

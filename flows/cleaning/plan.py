@@ -7,14 +7,13 @@ from itertools import islice
 
 from catalogs.audio.decode import UnreadableAudio, measure_duration
 from catalogs.audio.isolated import IsolatedDecoder
-from catalogs.audio.storage import is_url
+from catalogs.audio.storage import file_version, is_url
 from catalogs.clip import LONGEST_CLIP, AudioRef, Clip, Seconds
 from catalogs.sources.ids import suffixed_id
 from catalogs.store import ledger
 from catalogs.store.folder import OutputFolder
-from catalogs.store.ledger import Entry
+from catalogs.store.ledger import CACHE, Entry
 from catalogs.store.planner import Planner
-from catalogs.store.run import CACHE
 from configs.process.threads import in_threads
 from configs.shaping import SegmentSettings
 from flows.cleaning.segmentation.segmenter import needs_cutting
@@ -61,19 +60,19 @@ def offer_clips(
     def is_cut(entry: Entry) -> bool:
         return bool(cut) and cuts_path(recipe, entry.fingerprint) in cut
 
-    def with_lengths(batch: list[Entry]) -> list[Entry]:
+    def with_lengths(batch: list[Entry]) -> list[tuple[Entry, Seconds | None]]:
         unsure = [entry.clip for entry in batch if _needs_probing(entry.clip) and not is_cut(entry)]
         lengths = probe([clip.audio for clip in unsure]) if unsure else []
         probed = {clip.id: seconds for clip, seconds in zip(unsure, lengths, strict=True)}
-        return [
-            Entry(e.clip, e.fingerprint, max(_LEAST, _stated(e.clip), probed.get(e.clip.id, 0)))
-            for e in batch
-        ]
+        return [(entry, probed.get(entry.clip.id)) for entry in batch]
 
     unsettled = _unsettled(planner, clips, recipe)
     batches = iter(lambda: list(islice(unsettled, PROBED_AT_ONCE)), [])
     for batch in in_threads(with_lengths, batches, workers, wait=False):  # A queue may take hours.
-        for entry in batch:
+        for listed, length in batch:
+            if length == 0 and planner.outlasts_its_file(listed):
+                continue
+            entry = replace(listed, seconds=max(_LEAST, _stated(listed.clip), length or 0))
             if is_cut(entry) or needs_cutting(entry.clip, entry.seconds, cutting):
                 planner.supersede(entry.clip.id)
                 recordings.append(entry)
@@ -88,7 +87,7 @@ def _unsettled(planner: Planner, clips: Iterable[Clip], recipe: str) -> Iterator
             clip = replace(clip, id=suffixed_id(clip))
         entry = Entry(clip, ledger.clip_fingerprint(clip, recipe))
         if not planner.is_settled(entry):
-            yield entry
+            yield replace(entry, audio_version=file_version(clip.audio.path))
 
 
 def _stated(clip: Clip) -> Seconds:
@@ -104,7 +103,10 @@ def _needs_probing(clip: Clip) -> bool:
 
 def uncut(folder: OutputFolder, recordings: Iterable[Entry], recipe: str) -> list[Entry]:
     cut = folder.sizes(f"{CACHE}/{recipe}/cuts")
-    return [entry for entry in recordings if cuts_path(recipe, entry.fingerprint) not in cut]
+    paths = ((entry, cuts_path(recipe, entry.fingerprint)) for entry in recordings)
+    return [
+        e for e, path in paths if path not in cut or ledger.intact_entries(folder, path) is None
+    ]
 
 
 def offer_pieces(planner: Planner, folder: OutputFolder, recording: Entry, recipe: str) -> None:
@@ -117,6 +119,7 @@ def offer_pieces(planner: Planner, folder: OutputFolder, recording: Entry, recip
         ):
             piece = replace(piece, id=suffixed_id(piece))
         seconds = _LEAST if piece.problem else piece.audio.duration or recording.seconds
-        entry = Entry(piece, ledger.clip_fingerprint(piece, recipe), seconds, whole.id)
+        fingerprint = ledger.clip_fingerprint(piece, recipe)
+        entry = Entry(piece, fingerprint, seconds, whole.id, recording.audio_version)
         if not planner.is_settled(entry):
             planner.add(entry)

@@ -34,7 +34,7 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
     entries = ledger.read_entries(folder, ledger.shard_path(shard))
     planned = {entry.clip.id: entry.fingerprint for entry in entries}
     old = read_marker(folder, shard)
-    stored = rewriting.surviving_clips(folder, old, planned, job.first_model) if old else {}
+    stored = _standing_clips(folder, old, entries, job) if old else {}
     new = [entry.clip for entry in entries if entry.clip.id not in stored]
     has_unnamed = job.settings.speakers.cluster and bool(new or (old and voices.are_waiting(old)))
     steps = ShardSteps(job, old.measured if old and stored else {}, has_unnamed)
@@ -70,11 +70,33 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
     examples.store_examples(writer, ranked)
     voices.store(writer, embeddings)
     writer.marker.measured = steps.measured()
-    spent = old.notes["seconds"] if old and stored else 0.0
+    spent = old.notes.get("seconds", 0.0) if old and stored else 0.0
     writer.marker.notes["seconds"] = spent + time.monotonic() - started
     marker = writer.commit()
     rewriting.remove_replaced(folder, old.files if old else [], marker)
     return marker
+
+
+def _standing_clips(
+    folder: OutputFolder, old: Marker, entries: Sequence[ledger.Entry], job: Job
+) -> dict[str, StoredClip]:
+    """The stored clips that are up to date, and those that cannot be made again just now."""
+    planned = {entry.clip.id: entry.fingerprint for entry in entries}
+    found = rewriting.stored_clips(folder, old, planned, job.first_model)
+    has_lost_voices = voices.are_waiting(old) and not voices.stored(folder, old)
+    standing = {}
+    for entry in entries:
+        if (clip := found.get(entry.clip.id)) is None:
+            continue
+        if has_lost_voices and not entry.clip.speaker:
+            clip = replace(clip, fingerprint=rewriting.UNKNOWN)
+        if clip.fingerprint == entry.fingerprint:
+            standing[entry.clip.id] = clip
+        elif not ledger.is_as_planned(entry, job.recipe):
+            is_outdated = clip.fingerprint != rewriting.UNKNOWN
+            maker = rewriting.UNKNOWN_MAKER if is_outdated else clip.made_by
+            standing[entry.clip.id] = replace(clip, made_by=maker)
+    return standing
 
 
 def cut_recording(job: Job, recording: Clip, fingerprint: str) -> None:

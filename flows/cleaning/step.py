@@ -32,6 +32,7 @@ class AudioClip:
     split: str = "train"
     columns: dict[str, Any] = field(default_factory=dict)  # The source's, and those of the steps.
     problem: str | None = None  # `code` or `code: detail`. It drops the clip from further steps.
+    history: dict[str, Any] | None = None  # What an earlier `clean` did to it, by column.
 
     waveform: Waveform = field(default_factory=_no_audio)  # As the steps so far have left it.
     sample_rate: int = 1
@@ -51,7 +52,7 @@ class AudioClip:
     @classmethod
     def listed(cls, clip: Clip, columns: dict[str, Any]) -> Self:
         labels = clip.text, clip.speaker, clip.language, clip.split
-        return cls(clip.id, clip.audio, clip.source, *labels, columns, clip.problem)
+        return cls(clip.id, clip.audio, clip.source, *labels, columns, clip.problem, clip.history)
 
     @property
     def duration(self) -> Seconds:

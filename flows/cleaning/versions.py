@@ -54,8 +54,7 @@ def shards_behind(job: Job, markers: Iterable[Marker]) -> set[str]:
 def _has_a_source_back(job: Job, marker: Marker) -> bool:
     awaited = {id_ for measured in marker.measured.values() for id_ in measured["awaiting"]}
     return bool(awaited) and any(
-        entry.clip.id in awaited
-        and ledger.clip_fingerprint(entry.clip, job.recipe) == entry.fingerprint
+        entry.clip.id in awaited and ledger.is_as_planned(entry, job.recipe)
         for entry in ledger.read_entries(OutputFolder(job.output), ledger.shard_path(marker.shard))
     )
 

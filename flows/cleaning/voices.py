@@ -1,14 +1,18 @@
 """Where voice embeddings wait, beside their shard, until the whole corpus can be clustered."""
 
+import contextlib
+import io
+import zipfile
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from catalogs.store.folder import OutputFolder
+from catalogs.store.folder import OutputError, OutputFolder
+from catalogs.store.ledger import CACHE
 from catalogs.store.rewriting import read_rows
-from catalogs.store.run import CACHE
 from catalogs.store.shards import Marker, ShardWriter
 from enhancer.judges.speakers.clustering import Embeddings, Voices
 
@@ -38,7 +42,8 @@ def learn(folder: OutputFolder, recipe: str, markers: Sequence[Marker], similari
     """Add the voices of the shards that wait for names to those already known."""
     known = _known(folder, recipe)
     known.learn((stored(folder, marker) for marker in markers if are_waiting(marker)), similarity)
-    folder.write(_path(recipe), known.to_bytes())
+    for path in _paths(recipe):
+        folder.write(path, known.to_bytes())
 
 
 def names(folder: OutputFolder, recipe: str, marker: Marker) -> dict[str, str]:
@@ -46,8 +51,21 @@ def names(folder: OutputFolder, recipe: str, marker: Marker) -> dict[str, str]:
 
 
 def _known(folder: OutputFolder, recipe: str) -> Voices:
-    return Voices.load(folder.read(_path(recipe)) if folder.exists(_path(recipe)) else None)
+    paths = [path for path in _paths(recipe) if folder.exists(path)]
+    for content in map(folder.read, paths):
+        with contextlib.suppress(
+            zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError
+        ):
+            if zipfile.ZipFile(io.BytesIO(content)).testzip() is None:
+                return Voices.load(content)
+    if paths:
+        raise OutputError(
+            f"{paths[0]} of {folder} is damaged, so new clips cannot be matched with its speakers. "
+            "Delete it and clean everything again, with --redo."
+        )
+    return Voices.load(None)
 
 
-def _path(recipe: str) -> str:
-    return f"{CACHE}/{recipe}/voices.npz"
+def _paths(recipe: str) -> tuple[str, str]:
+    """Two copies: without them, new speakers would get the names of old ones."""
+    return f"{CACHE}/{recipe}/voices.npz", f"{CACHE}/{recipe}/voices-copy.npz"

@@ -22,8 +22,9 @@ from catalogs.store.lock import check_lease, lease
 from catalogs.store.planner import MIN_SECONDS, Changes, Planner
 from catalogs.store.recipe import Choices
 from catalogs.store.run import ATTEMPTS, REPORT, CleaningRun, check_destination
+from catalogs.store.safeguards import Scope
 from catalogs.store.shards import Marker
-from catalogs.store.statistics import telling_scores
+from catalogs.store.statistics import enhanced_by, telling_scores
 from configs.cleaning import CleanSettings
 from configs.errors import SpeechwashError
 from configs.user_code import UserFunction
@@ -97,7 +98,7 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
                 run.check_steps_are_listed(settings.steps)
             job = Job(folder.location, settings, model.digest, run.recipe, held, {})
             job = replace(job, functions=functions, first_model=run.first_model)
-            shards, changes = _plan(corpus, run, job, workers)
+            shards, changes = _plan(str(source), corpus, run, job, workers)
             job = replace(job, columns=run.source_columns)
             markers, shards_cleaned, shards_updated = _clean(shards, run, job, workers, model)
             workers.close()
@@ -109,7 +110,7 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
             summary = Summary(
                 shown,
                 corpus.description,
-                model.name,
+                enhanced_by(cleaned.run),
                 changes,
                 settings.prune,
                 shards_cleaned,
@@ -119,6 +120,7 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
                 f"{shown}/{REPORT}",
                 shards_updated,
                 outdated_clips(job, markers),
+                sorted(run.inventory.mended),
             )
             create_markdown_artifact(summary.markdown(), key="speechwash-clean")
             if not summary.kept:
@@ -164,11 +166,11 @@ def _choices(model: ModelFacts, settings: CleanSettings) -> Choices:
 
 
 def _plan(
-    corpus: Source, run: CleaningRun, job: Job, workers: Workers
+    spec: str, corpus: Source, run: CleaningRun, job: Job, workers: Workers
 ) -> tuple[list[ledger.Shard], Changes]:
     folder, settings = OutputFolder(job.output), job.settings
 
-    with Planner(folder, settings.prune) as planner:
+    with Planner(folder, settings.prune, run.inventory) as planner:
         with progress_bar("Listing clips") as bar:
             listing = _counted(corpus.clips(planner.source_of), bar)
             probe = functools.partial(_probe, workers, bar)
@@ -181,7 +183,7 @@ def _plan(
         for recording in recordings:
             offer_pieces(planner, folder, recording, job.recipe)
         changes = planner.changes()
-        run.begin(changes, planner.columns)
+        run.begin(planner, Scope(spec, settings.source.limit is not None, corpus.would_choose))
         # Where Whisper reads every clip, a small shard leaves its windows half empty.
         least = MIN_SECONDS * (4 if needs_transcripts(settings) else 1)
         return planner.settle(workers.count, least), changes

@@ -1,5 +1,6 @@
 """What a run of `clean` tells its user."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ class Summary:
     report: str
     shards_updated: int = 0  # Their rows were kept, and given what they lacked.
     outdated: int = 0  # Clips that earlier weights or steps made.
+    mended: Sequence[str] = ()  # The output's files that were found damaged or missing.
     published: object = None
 
     @property
@@ -44,6 +46,7 @@ class Summary:
             ("Dropped", f"{counted(total.dropped.clips)}{self.reasons('dropped')}"),
             *((score_title(name), _change(score)) for name, score in self.scores.items()),
             *([("Outdated", self._outdated())] if self.outdated else []),
+            *([("Mended", self._mended())] if self.mended else []),
             ("Dataset", self.output),
             ("Report", self.report),
             *([("Hub", str(self.published))] if self.published else []),
@@ -67,6 +70,10 @@ class Summary:
             f"{counted(self.outdated)}, made by earlier weights or steps; "
             "--redo brings them up to date"
         )
+
+    def _mended(self) -> str:
+        others = f" and {counted(len(self.mended) - 1, 'other file')}" if self.mended[1:] else ""
+        return f"{self.mended[0]}{others}, found damaged or missing"
 
     def _this_run(self) -> str:
         changes = self.changes

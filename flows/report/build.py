@@ -10,7 +10,7 @@ import yaml
 
 from catalogs.pages.shell import render_page
 from catalogs.store import statistics
-from catalogs.store.card import without_folders
+from catalogs.store.disclosure import shown_row, shown_run
 from catalogs.store.reader import CleanedCorpus, open_output
 from catalogs.store.run import REPORT
 from catalogs.wording import counted
@@ -33,19 +33,18 @@ def write_report(
 
 
 def render_report(corpus: CleanedCorpus, settings: ReportSettings) -> str:
-    run = corpus.run
+    run = shown_run(corpus.run)
     by_language = statistics.fates_by_language(run["tally"]).items()
     languages = sorted(by_language, key=lambda item: -item[1].given.seconds)
     by_reason = statistics.amounts(run["tally"], "outcome", "reason").items()
     reasons = [(outcome, reason, amount) for (outcome, reason), amount in by_reason if reason]
-    # People pass reports around, so they hold no local paths.
     return render_page(
         "flows.report",
         "report.html",
         run=run,
-        name=without_folders(run["source"]["name"]),
-        model=without_folders(run["model"]["name"]),
-        settings=yaml.safe_dump(without_folders(run["settings"]), allow_unicode=True),
+        name=run["source"]["name"],
+        model=statistics.enhanced_by(run),
+        settings=yaml.safe_dump(run["settings"], allow_unicode=True),
         total=statistics.fates(run["tally"]),
         languages=languages[:MAX_LANGUAGES],
         language_count=len(languages),
@@ -71,5 +70,5 @@ def _first_drops(corpus: CleanedCorpus) -> dict[str, list[dict[str, Any]]]:
     drops: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for row in islice(corpus.dropped(), DROPS_READ):
         if len(drops[row["reason"]]) < DROPS_SHOWN:
-            drops[row["reason"]].append(row)
+            drops[row["reason"]].append(shown_row(row))
     return dict(drops)

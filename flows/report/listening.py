@@ -39,7 +39,10 @@ def listening_tabs(corpus: CleanedCorpus, per_kind: int) -> list[Tab]:
     with ThreadPoolExecutor(4) as pool:  # The MP3 encoder works without the GIL.
         players = dict(zip(distinct, pool.map(_player, distinct.values()), strict=True))
     return [
-        Tab(*words, [(e | {"badge": _badge(e)}, players[e["id"]]) for e in by_kind[kind]])
+        Tab(
+            *words,
+            [(e | {"badge": _badge(e), "id": _name(e)}, players[e["id"]]) for e in by_kind[kind]],
+        )
         for kind, words in KINDS.items()
         if by_kind[kind]
     ]
@@ -49,6 +52,11 @@ def _part_best_from_worst(best: list[dict[str, Any]], worst: list[dict[str, Any]
     """In a small corpus the two lists overlap, and no clip is both."""
     while {example["id"] for example in best} & {example["id"] for example in worst}:
         max(worst, best, key=len).pop()
+
+
+def _name(example: dict[str, Any]) -> str:
+    """The end of its id: an example has no `source` to tell whose folders come before it."""
+    return example["id"].rpartition("/")[2]
 
 
 def _badge(example: dict[str, Any]) -> tuple[str, int] | None:

@@ -8,7 +8,8 @@ import soundfile
 from catalogs.store import examples
 from catalogs.store.card import render_card
 from catalogs.store.folder import OutputFolder
-from catalogs.store.reader import RUN, CleanedCorpus, finished_run
+from catalogs.store.reader import CleanedCorpus, finished_run
+from catalogs.store.run_file import RUN
 from catalogs.store.schema import FORMAT_VERSION, Dropped, Kept, is_score, types_of, widen
 from catalogs.store.shards import ShardWriter
 

@@ -9,9 +9,10 @@ from typing import Any
 from catalogs.audio.storage import without_secrets
 from catalogs.clip import Clip
 from catalogs.sources.recognise import open_source
-from catalogs.store.card import without_folders
+from catalogs.store.disclosure import without_folders
 from catalogs.store.folder import OutputFolder
-from catalogs.store.reader import open_output, read_run
+from catalogs.store.reader import open_output
+from catalogs.store.run_file import read_run
 from configs.sources import SourceSettings
 from configs.tts import TtsSettings
 from tts_eval.clips import ENHANCED, ORIGINAL, PairedClip

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from catalogs.store.card import without_folders
+from catalogs.store.disclosure import without_folders
 from enhancer.metrics.error_rates import character_errors, word_errors
 from tts_eval.clips import ORIGINAL
 from tts_eval.codecs.loading import load_codec

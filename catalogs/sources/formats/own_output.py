@@ -6,10 +6,13 @@ from dataclasses import fields
 from catalogs.audio.storage import parquet_member
 from catalogs.clip import AudioRef, Clip
 from catalogs.sources.source import Provenance, Source
+from catalogs.store.disclosure import model_label
 from catalogs.store.reader import CleanedCorpus, open_output
+from catalogs.store.schema import MODEL, TEXT_ORIGIN
 from configs.sources import SourceSettings
 
 _OWN = ("id", "source", "text", "speaker", "language", "duration")
+_HISTORY = ("outcome", "reason", "guard", MODEL, TEXT_ORIGIN)
 
 
 def open_own_output(location: str, description: str, settings: SourceSettings) -> Source:
@@ -18,14 +21,18 @@ def open_own_output(location: str, description: str, settings: SourceSettings) -
     known = {field.name for field in fields(Provenance)}
     facts = {name: value for name, value in corpus.run["source"].items() if name in known}
     facts.setdefault("name", location.rpartition("/")[2])
+    facts["name"] = settings.name or facts["name"]
     provenance = Provenance(**facts)
     return Source(description, provenance, lambda: _read(location, corpus), settings)
 
 
 def _read(location: str, corpus: CleanedCorpus) -> Iterator[Clip]:
-    others = [n for n in corpus.schema.names if n in (*corpus.source_columns, "text_origin")]
+    others, run = corpus.source_columns, corpus.run
+    history = [name for name in _HISTORY if name in corpus.schema.names and name not in others]
+    # Format 1 has one model for all rows, and no column for it.
+    first = {MODEL: model_label(run["model"]["name"], run["model"]["digest"])}
     for shard in corpus.shards():
-        for index, row in enumerate(corpus.rows([*_OWN, *others], [shard])):
+        for index, row in enumerate(corpus.rows([*_OWN, *history, *others], [shard])):
             yield Clip(
                 row["id"],
                 AudioRef(f"{location}/{shard.path}", member=parquet_member("audio", index)),
@@ -36,4 +43,5 @@ def _read(location: str, corpus: CleanedCorpus) -> Iterator[Clip]:
                 shard.split,
                 row["duration"],
                 columns={name: row[name] for name in others},
+                history=first | {name: row[name] for name in history},
             )

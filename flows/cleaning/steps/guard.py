@@ -1,7 +1,9 @@
 """Going back to the original where enhancement did harm, and scoring both."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from catalogs.store.schema import MODEL, TEXT_ORIGIN
 from flows.cleaning.guard.pair import SCORE_NAMES, Pair
 from flows.cleaning.models import GUARD
 from flows.cleaning.step import AudioClip, Models, Step
@@ -22,6 +24,21 @@ class Guard(Step):
                 clip.waveform = clip.original
             if self.settings.model == "none":
                 clip.outcome, clip.reason = "original", "no_model"
+            if clip.history:
+                _carry_over(clip, clip.history)
+
+
+def _carry_over(clip: AudioClip, history: Mapping[str, Any]) -> None:
+    """The original of a clip that was cleaned before may itself be enhanced, or transcribed."""
+    if history.get(TEXT_ORIGIN):
+        clip.columns[TEXT_ORIGIN] = history[TEXT_ORIGIN]
+    was_enhanced = history["outcome"] == "enhanced"
+    if clip.outcome == "enhanced" and was_enhanced:
+        clip.columns[MODEL] = f"{history[MODEL]}+{clip.columns[MODEL]}"
+    elif was_enhanced or clip.reason == "no_model":
+        clip.outcome, clip.reason = history["outcome"], history["reason"]
+        clip.guard, clip.columns[MODEL] = history["guard"], history[MODEL]
+        clip.enhanced = clip.waveform  # The report must not play a refused take as the stored one.
 
 
 def pair_of(clip: AudioClip) -> Pair:

@@ -1,5 +1,6 @@
 import dataclasses
 import io
+import itertools
 import json
 import logging
 
@@ -170,6 +171,21 @@ def test_an_update_sends_what_changed_and_never_shows_a_mixture(hub, tmp_path, m
     files = hub.repo(REPO).files
     assert sum(path.endswith(".parquet") for path in files) == 7 + 1
     assert files["README.md"].endswith(b"Thanks to our readers.\n")
+
+
+def test_many_stale_files_go_in_small_commits_after_the_card_has_switched(hub, tmp_path):
+    send(cleaned_output(tmp_path / "old", clips(1, text="old")))
+    stale = {f"data/en/train/part-{n:06d}-000-{n:016x}.parquet": "x" for n in range(230)}
+    hub.put(REPO, stale | {"dataset_infos.json": "{}"})
+    earlier = len(hub.repo(REPO).commits)
+    result = send(cleaned_output(tmp_path / "new", clips(1, text="new")))
+
+    states = list(hub.repo(REPO).commits.values())[earlier - 1 :]
+    assert (result.removed, result.commits, len(states[-1].keys() & stale)) == (232, 3, 0)
+    for before, after in itertools.pairwise(states):
+        assert len({path for path, _ in before.items() ^ after.items()}) <= 100
+        assert rows_named_by_card(after) == [("clip000", "new")]
+        assert "dataset_infos.json" not in after
 
 
 def test_one_changed_shard_leaves_nearly_all_packs_alone():

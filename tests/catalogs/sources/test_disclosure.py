@@ -3,7 +3,7 @@
 import pytest
 
 from catalogs.sources.recognise import open_source
-from catalogs.sources.redaction import without_outside_folders
+from catalogs.store.disclosure import without_outside_folders
 from tests.support.corpora import facts, jsonl, listed, write_tree
 
 OUTSIDE = "home/anna/acme/a.wav"

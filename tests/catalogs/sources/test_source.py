@@ -169,7 +169,7 @@ def test_a_urls_secrets_reach_no_name(monkeypatch, query):
     monkeypatch.setattr("catalogs.sources.listing.open_file", lambda _: io.BytesIO(manifest))
     source = open_source(f"{site}/manifest.jsonl{query}")
     clips = list(source.clips())
-    assert source.provenance.name == "host.invalid"
+    assert source.provenance.name.rpartition("-")[0] == "host.invalid"
     assert facts(clips, "source") == {"a": "a.wav", "b": "b.wav"}
     assert clips[0].audio.path == f"{site}/a.wav{query}"
 

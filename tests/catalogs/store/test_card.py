@@ -56,8 +56,18 @@ def test_text_stays_text_and_local_paths_stay_home(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("licence", "tag"), [("CC BY 4.0", "cc-by-4.0"), ("Ask us", "other"), (None, "unknown")]
+    ("licence", "fields"),
+    [
+        ("CC BY 4.0", ("cc-by-4.0", None, None)),
+        (None, ("unknown", None, None)),
+        ("Unknown", ("unknown", None, None)),
+        ("Ask us", ("other", "ask-us", None)),
+        ("other", ("other", "custom", None)),
+        ("研究用", ("other", "custom", None)),
+        ("https://example.org/terms", ("other", "custom", "https://example.org/terms")),
+    ],
 )
-def test_the_licence_tag_is_one_that_the_hub_takes(tmp_path, licence, tag):
+def test_the_licence_is_one_that_the_hub_takes(tmp_path, licence, fields):
     cleaned_output(tmp_path, source=SOURCE | {"licence": licence})
-    assert DatasetCard.load(tmp_path / "README.md").data.license == tag
+    header = DatasetCard.load(tmp_path / "README.md").data
+    assert (header.license, header.get("license_name"), header.get("license_link")) == fields

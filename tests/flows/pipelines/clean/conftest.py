@@ -4,7 +4,7 @@ import flows
 from configs.cleaning import CleanSettings
 from configs.loading import load_settings
 from flows.runtime.server import prefect_session
-from flows.runtime.workers import LocalWorkers, attempt, result_of
+from flows.runtime.workers import LocalWorkers, WorkFailed, attempt, result_of
 from tests.support.cleaning import Corpus, Diary
 from tests.support.enhancers import WATCHED
 
@@ -59,8 +59,34 @@ def clean(prefect, diary, monkeypatch):
     def run(source, output, *overrides, config=None, inline=True):
         opener = (lambda _: InlineWorkers()) if inline else open_workers
         monkeypatch.setattr("flows.pipelines.clean.open_workers", opener)
-        plain = [f"model={WATCHED}", "guard.mode=off", "guard.dnsmos_per_hour=0", "device=cpu"]
-        settings = load_settings(CleanSettings, "clean", config, [*plain, *overrides])
-        return flows.clean(str(source), str(output), settings)
+        return flows.clean(str(source), str(output), settings_of(config, overrides))
 
     return run
+
+
+@pytest.fixture
+def clean_directly(diary, monkeypatch):
+    """As `clean`, but the flow and its tasks are called as functions, and need no server."""
+    from flows.pipelines import clean as pipeline
+
+    def in_turn(task, items, arguments, workers, *_):
+        for item in items:
+            try:
+                yield item, task.fn(workers, *arguments(item))
+            except WorkFailed as failure:
+                yield item, failure
+
+    monkeypatch.setattr(pipeline, "spread", in_turn)
+    monkeypatch.setattr(pipeline, "open_workers", lambda _: InlineWorkers())
+    monkeypatch.setattr(pipeline, "create_markdown_artifact", lambda *_, **__: None)
+
+    def run(source, output, *overrides, config=None, plain=True):
+        settings = settings_of(config, overrides, plain)
+        return pipeline.clean.fn(str(source), str(output), settings)
+
+    return run
+
+
+def settings_of(config, overrides, plain=True):
+    cheap = [f"model={WATCHED}", "guard.mode=off", "guard.dnsmos_per_hour=0", "device=cpu"]
+    return load_settings(CleanSettings, "clean", config, [*cheap * plain, *overrides])

@@ -232,11 +232,13 @@ def test_a_recording_that_changes_leaves_no_old_pieces(clean, out, tmp_path, dia
 
     cutting = ("segment.above=8", "segment.longest=6")
     record(clips[:4], 1.0)
+    # With no other file untouched, a changed recording would count as another corpus.
+    (source / "untouched.wav").write_bytes(b"not audio")
     clean(source, out, *cutting)
     first = rows_of(out)
     assert len(first) == 4 and all(row["source"].startswith("a.flac#t=") for row in first.values())
     diary.take()
-    assert clean(source, out, *cutting).changes.unchanged == 4
+    assert clean(source, out, *cutting).changes.unchanged == 5
     record(clips[:3], 1.5)
     clean(source, out, *cutting)
     assert len(rows_of(out)) == 3 and not rows_of(out).keys() & first.keys()

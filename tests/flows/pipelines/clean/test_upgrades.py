@@ -7,8 +7,9 @@ import pytest
 import safetensors.torch
 
 import flows
-from catalogs.store.folder import OutputError
+from catalogs.store.folder import OutputError, OutputFolder
 from catalogs.store.reader import open_output
+from catalogs.store.run_file import write_run
 from configs.cleaning import CleanSettings
 from configs.loading import load_settings
 from enhancer.weights import checkpoint
@@ -91,10 +92,10 @@ def test_new_settings_defaults_and_step_versions_stop_nothing(
 ):
     clean(corpus.manifest, out, "source.limit=4")
     rows, _ = rows_of(out), diary.take()
-    run = json.loads((out / "run.json").read_text())
+    run = open_output(out).run
     del run["recipe"]["settings"]["output.trim"]
     run["recipe"]["settings"] |= {"guard.doubt": 0.5, "guard.retired": 1}
-    (out / "run.json").write_text(json.dumps(run))
+    write_run(OutputFolder(out), run)
     with pytest.raises(OutputError, match=r"output\.trim was not set and is now True"):
         clean(corpus.manifest, out, "output.trim=true")
 
