@@ -109,12 +109,14 @@ class LossSettings(Settings):
 
 
 class GanLossSettings(LossSettings):
-    complex: float = 15
-    loudness: float = 2
-    mel: float = 0.3
+    magnitude: float = 50
+    complex: float = 25
+    loudness: float = 3
+    mel: float = 1
 
 
 class RealtimeLossSettings(GanLossSettings):
+    magnitude: float = 70
     complex: float = 30
     loudness: float = 1.5
     log_spectrum: float = 0.03
@@ -154,10 +156,10 @@ class GanStage(StageSettings):
     adversarial: float = 1
     feature_matching: float = 1
     # With a Whisper: the gradient of those two losses, against that of the others.
-    adversarial_ratio: NonNegativeFloat = 2
+    adversarial_ratio: NonNegativeFloat = 1.2
     discriminator_width: PositiveInt = 32
     discriminator_learning_rate: PositiveFloat = 1.5e-3
-    room_tone_db: float | None = Field(-60, lt=0)  # Added to targets, against their speech.
+    room_tone_db: float | None = Field(-62, lt=0)  # Added to targets, against their speech.
 
 
 class FinetuneStage(GanStage):

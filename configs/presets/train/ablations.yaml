@@ -12,7 +12,7 @@ gan:
   room_tone_db: null
   adversarial: 0.05
   feature_matching: 0.5
-  loss: {complex: 20, loudness: 1.5, log_spectrum: 0.1, mel: 0}
+  loss: {magnitude: 70, complex: 20, loudness: 1.5, log_spectrum: 0.1, mel: 0}
 evaluation:
   clips: 19
   rates: [16000]
