@@ -109,10 +109,10 @@ class LossSettings(Settings):
 
 
 class GanLossSettings(LossSettings):
-    magnitude: float = 50
-    complex: float = 25
-    loudness: float = 3
-    mel: float = 1
+    magnitude: float = 40
+    complex: float = 20
+    loudness: float = 2.5
+    mel: float = 2.5
 
 
 class RealtimeLossSettings(GanLossSettings):
@@ -147,19 +147,18 @@ class VqScoreStage(StageSettings):
 class GanStage(StageSettings):
     steps: PositiveInt = 1_300
     batch: PositiveInt = 16
-    learning_rate: PositiveFloat = 2e-3
+    learning_rate: PositiveFloat = 1.2e-3
     loss: GanLossSettings = GanLossSettings()
     # "finetune" is the paper's baseline: the regression network itself meets the discriminator.
     mode: Literal["residual", "finetune"] = "residual"
     # A Whisper (Hub id or folder) whose features it reads, or "multi_band", the paper's.
     discriminator: str = "openai/whisper-tiny"
     adversarial: float = 1
-    feature_matching: float = 1
+    feature_matching: float = 0.3
     # With a Whisper: the gradient of those two losses, against that of the others.
     adversarial_ratio: NonNegativeFloat = 1.2
     discriminator_width: PositiveInt = 32
     discriminator_learning_rate: PositiveFloat = 1.5e-3
-    room_tone_db: float | None = Field(-62, lt=0)  # Added to targets, against their speech.
 
 
 class FinetuneStage(GanStage):
@@ -186,7 +185,6 @@ class RealtimeGanStage(GanStage):
     learning_rate: PositiveFloat = 1e-4
     discriminator: str = "multi_band"
     discriminator_learning_rate: PositiveFloat = 5e-4
-    room_tone_db: float | None = Field(None, lt=0)
     adversarial: float = 0.05
     feature_matching: float = 0.5
     mode: Literal["residual", "finetune"] = "finetune"

@@ -25,8 +25,7 @@ BIN_HZ = 1000 // WINDOW_MS
 TOP_HZ = 24_000  # Where the bands end.
 VOICE_HZ, VOICE_SKIRT_HZ = (60, 1_800), 300  # Where harmonics survive the worst damage.
 ENVELOPE_BINS = 9  # Wider than the gap between the harmonics of a high voice.
-CONTROLS = 6
-ROOM_TONE = 5e-4  # The most that one bin gets, against the estimate's RMS.
+CONTROLS = 5
 FLOOR = 1e-9
 
 
@@ -74,10 +73,8 @@ class Sources(NamedTuple):
 
     estimate: Tensor
     removed: Tensor  # What the first stage took out of its input.
-    voiced: Tensor  # These two are flat.
+    voiced: Tensor  # These two have the estimate's envelope.
     noise: Tensor
-    envelope: Tensor  # Real: the estimate's, and its RMS over the whole clip.
-    level: Tensor
 
 
 def _interleave(x: Tensor, frames: int, bins: int) -> Tensor:
@@ -115,21 +112,18 @@ def describe(estimate: Tensor, removed: Tensor, voiced: Tensor) -> tuple[Sources
     _, frames, bins = estimate.shape
     loop = bands.excitation(estimate.device, WINDOW_MS)
     noise = loop[torch.arange(frames, device=estimate.device) % len(loop), :bins]
-    level = power.sum(dim=2, keepdim=True).mean(dim=1, keepdim=True).sqrt()
-    return Sources(estimate, removed, voiced, noise, envelope, level), planes
+    return Sources(estimate, removed, voiced * envelope, noise * envelope), planes
 
 
 def mix(controls: Tensor, sources: Sources) -> Tensor:
     """The correction. Controls of zero make next to none."""
-    gain, turn, share, voiced, breath, room_tone = controls.unbind(0)
+    gain, turn, share, voiced, breath = controls.unbind(0)
     gain = (2 * gain.sigmoid()).square()
-    noise = functional.softplus(2 * breath - 3.5) * sources.envelope
-    noise = noise + (2 * room_tone - 2).sigmoid() * (ROOM_TONE * sources.level)
     return (
         sources.estimate * torch.complex(gain - 1, 0.25 * turn * gain)
         + sources.removed * (0.05 * share)
-        + sources.voiced * (0.5 * voiced * sources.envelope)
-        + sources.noise * noise
+        + sources.voiced * (0.5 * voiced)
+        + sources.noise * functional.softplus(2 * breath - 3.5)
     )
 
 

@@ -28,11 +28,6 @@ def coloured(rng: Generator, samples: int, sample_rate: int) -> np.ndarray:
     return noise
 
 
-def room_tone(rng: Generator, samples: int, sample_rate: int) -> np.ndarray:
-    """Pink above 500 Hz."""
-    return _shaped(rng, samples, sample_rate, -10 * np.log10(1 + CURVE_HZ / 500))
-
-
 def rumble(rng: Generator, samples: int, sample_rate: int) -> np.ndarray:
     """Traffic, ventilation, a knocked stand or an offset. Collections of noise filter it out."""
     hertz = fft.rfftfreq(samples, 1 / sample_rate) + 0.1

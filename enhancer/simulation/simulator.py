@@ -1,7 +1,7 @@
 """Draws speech, noise and rooms from their pools, and makes a degraded clip and its target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -213,14 +213,6 @@ class Simulator:
         if rng.random() < 0.75:
             babble = noises.diffuse(rng, babble, sample_rate)
         return babble * wander(rng, samples, 3, 2)
-
-
-def with_room_tone(
-    rng: Generator, pair: TrainingPair, sample_rate: int, level_db: float
-) -> TrainingPair:
-    """A studio's faint, steady floor under the target, whose pauses hiss removal left ragged."""
-    tone = noises.room_tone(rng, len(pair.target), sample_rate)
-    return replace(pair, target=degradations.add_noise(pair.target, tone, -level_db))
 
 
 def _looped(rng: Generator, pool: Pool, entry: np.void, samples: int) -> np.ndarray:

@@ -14,8 +14,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from configs.errors import SettingsError
 from configs.process.stopping import STOP_SIGNALS
-from configs.training import GanStage, StageSettings
-from enhancer.simulation.simulator import Simulator, with_room_tone
+from configs.training import StageSettings
+from enhancer.simulation.simulator import Simulator
 from enhancer.spectral.patching import guess_missing
 
 REUSE_WINDOW = 256
@@ -74,8 +74,6 @@ class SimulatedBatches(Dataset[Batch]):
         size = max(1, round(self.stage.batch * min(1, 16_000 / rate) ** 0.6 / self.divisor))
         samples = 2 * round(self.stage.seconds * rate / 2)
         examples = [self.simulator.example(rng, rate, samples) for _ in range(size)]
-        if isinstance(self.stage, GanStage) and self.stage.room_tone_db is not None:
-            examples = [with_room_tone(rng, e, rate, self.stage.room_tone_db) for e in examples]
         columns = (
             [example.degraded for example in examples],
             [example.target for example in examples],

@@ -48,11 +48,11 @@ def mel_bank(size: int, sample_rate: int, bands: int, device: torch.device) -> T
 
 
 def _mel_error(heard_power: Tensor, wanted_power: Tensor, bank: Tensor) -> Tensor:
-    """In log band energies. Added sound is the more audible, so it counts three times as much."""
+    """In log band energies. Added sound is the more audible, so it counts for much more."""
     heard, wanted = (power @ (bank / bank.sum(dim=0)) for power in (heard_power, wanted_power))
-    floor = 1e-6 * wanted.mean(dim=(1, 2), keepdim=True) + 1e-9
+    floor = 1e-5 * wanted.mean(dim=(1, 2), keepdim=True) + 1e-9
     excess = ((heard + floor) / (wanted + floor)).log()
-    return (excess.abs() + 0.5 * excess).mean()
+    return (excess.abs() + 0.7 * excess).mean()
 
 
 def reconstruction_losses(

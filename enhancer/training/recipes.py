@@ -23,7 +23,7 @@ _SIMULATION_1 = {
     "further_shares": [1, 1, 1, 1],
     "codec_chains": 0,
 }
-_GAN_1 = {"discriminator": "multi_band", "room_tone_db": None, "loss.mel": 0}
+_GAN_1 = {"discriminator": "multi_band", "loss.mel": 0}
 # It also knew the shipped models by their digests.
 _SHIPPED_1 = {
     "2eed3babf7477fe9f2451d137ead4ba29cb65e0591ff17106866291ea7da7f18": "compact",

@@ -7,9 +7,9 @@ gan:
   steps: 300
   batch: 12
   reuse: 3
+  learning_rate: 2e-3
   discriminator: multi_band
   discriminator_learning_rate: 5e-4
-  room_tone_db: null
   adversarial: 0.05
   feature_matching: 0.5
   loss: {magnitude: 70, complex: 20, loudness: 1.5, log_spectrum: 0.1, mel: 0}

@@ -68,7 +68,6 @@ gan: &gan
   <<: *stage
   steps: 200000
   discriminator: multi_band
-  room_tone_db: null
   adversarial: 0.05
   feature_matching: 0.5
   discriminator_width: 64

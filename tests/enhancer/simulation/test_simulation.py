@@ -17,7 +17,6 @@ from enhancer.simulation.rooms import (
     simulate_room,
     vary,
 )
-from enhancer.simulation.simulator import TrainingPair, with_room_tone
 from enhancer.simulation.voices import remove_hiss
 from enhancer.spectral.bandwidth import measure_bandwidth
 from enhancer.training.preparation import held_out_mask, prepare_pool
@@ -94,13 +93,6 @@ def test_gain_control_lifts_a_quiet_passage_against_a_loud_one():
     audio = white(32_000) * np.repeat([1, 0.03], 16_000).astype("f")
     gain = devices.gain_control(np.random.default_rng(0), audio, 16_000)
     assert gain[28_000] > 1.3 * gain[8_000]
-
-
-def test_room_tone_goes_under_the_target_alone():
-    speech = white(16_000)
-    pair = with_room_tone(np.random.default_rng(0), TrainingPair(speech, speech, 8e3), 16_000, -60)
-    assert pair.degraded is speech
-    assert 20 * np.log10(rms(pair.target - speech) / rms(speech)) == pytest.approx(-60, abs=0.1)
 
 
 def test_early_and_unshifted_targets():
