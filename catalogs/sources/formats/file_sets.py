@@ -16,7 +16,7 @@ from catalogs.sources.formats.webdataset import is_tar, members, read_webdataset
 from catalogs.sources.languages import UNKNOWN
 from catalogs.sources.listing import Listing, SourceError, short_hash
 from catalogs.sources.paths import file_identities, is_audio, split_in
-from catalogs.sources.tables.manifests import Table, is_table
+from catalogs.sources.tables.manifests import Table, is_table, precedence
 from catalogs.sources.tables.roles import describe_roles
 from catalogs.sources.tables.rows import source_of
 from catalogs.sources.tree import Folder, Part
@@ -44,8 +44,7 @@ def find_tables(folder: Folder) -> Part | None:
     }
     if not tables:
         return None
-    # A list of everything often lies beside the lists of the splits, which say more.
-    order = sorted(tables, key=lambda name: (not split_in(name), "train" in name.lower()))
+    order = sorted(tables, key=lambda name: precedence(tables[name]))
     shown = ", ".join(order[:4]) + (", ..." if order[4:] else "")
     description = f"{shown}: {tables[order[0]].description}"
     return tables_part(description, [tables[name] for name in order], owns_folder=False)
@@ -55,11 +54,15 @@ def tables_part(description: str, tables: list[Table], owns_folder: bool) -> Par
     """A clip that several of the tables list belongs to the first that has texts."""
     return Part(
         description,
-        lambda: _each_once(tables) if tables[1:] else _clips(tables[0]),
+        lambda: read_tables(tables),
         owns_folder=owns_folder,
         lacks_text=not any("text" in table.roles for table in tables),
         lists=tuple(table.listing.path for table in tables if table.paths.found),
     )
+
+
+def read_tables(tables: list[Table]) -> Iterator[Clip]:
+    return _each_once(sorted(tables, key=precedence)) if tables[1:] else _clips(tables[0])
 
 
 def _clips(table: Table) -> Iterator[Clip]:
@@ -101,7 +104,6 @@ def _each_once(tables: list[Table]) -> Iterator[Clip]:
         return clip.source if is_url(path) or not path else source_of(identity(path), clip.audio)
 
     textless = [table for table in tables if "text" not in table.roles]
-    tables = sorted(tables, key=lambda table: "text" not in table.roles)
     for clip in (clip for table in textless for clip in table.clips()):
         labels.add(name_of(clip), json.dumps([clip.speaker, clip.language, clip.split]))
     for index, table in enumerate(tables):

@@ -18,7 +18,7 @@ from catalogs.sources.formats.unread import disagreement, is_documentation
 from catalogs.sources.listing import Listing, SourceError
 from catalogs.sources.paths import file_identities, split_in
 from catalogs.sources.tables.cells import FESTIVAL
-from catalogs.sources.tables.manifests import Table, is_table
+from catalogs.sources.tables.manifests import Table, is_table, precedence
 from catalogs.sources.tables.spreadsheets import is_spreadsheet, sheets
 from catalogs.sources.tree import Folder
 
@@ -106,8 +106,7 @@ class _Rows:
     def __init__(self, tables: list[Table]) -> None:
         self._rows, self._taken = DiskMap(), DiskMap()
         firsts, identity = DiskMap(), file_identities()
-        # A list of everything often lies beside the lists of the splits, which say more.
-        order = sorted(range(len(tables)), key=lambda index: _rank(tables[index]))
+        order = sorted(range(len(tables)), key=lambda index: precedence(tables[index]))
         for index in order:
             for number, clip in enumerate(tables[index].clips()):
                 file = identity(clip.audio.path) if clip.audio.path else clip.source
@@ -129,8 +128,3 @@ class _Rows:
         for key, row in self._rows.items():
             if key.rpartition("\n")[0] not in self._taken:
                 yield pickle.loads(row.encode("latin-1"))[1]
-
-
-def _rank(table: Table) -> tuple[bool, ...]:
-    split = table.listing.split
-    return "text" not in table.roles, not split, split.startswith("train")

@@ -4,7 +4,7 @@ import io
 import posixpath
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -17,7 +17,7 @@ from catalogs.clip import AudioRef, Clip, Seconds
 from catalogs.hub.client import Repo
 from catalogs.hub.files import HubFile
 from catalogs.sources.formats.beside.sidecars import SIDECARS, described, is_bare
-from catalogs.sources.formats.file_sets import is_parquet
+from catalogs.sources.formats.file_sets import is_parquet, read_tables
 from catalogs.sources.formats.parquet import parquet_roles, read_parquet
 from catalogs.sources.formats.unread import UnreadFiles, may_hold_text
 from catalogs.sources.formats.webdataset import is_tar, read_webdataset
@@ -26,7 +26,7 @@ from catalogs.sources.hub.skimming import Skimmer
 from catalogs.sources.languages import UNKNOWN
 from catalogs.sources.listing import UNSTATED, Listing, SourceError
 from catalogs.sources.paths import is_audio, without_suffix
-from catalogs.sources.tables.manifests import Table, is_table, read_table
+from catalogs.sources.tables.manifests import Table, is_table
 from catalogs.sources.tables.roles import describe_roles
 from catalogs.sources.tree import is_ignored
 from configs.sources import SourceSettings
@@ -67,15 +67,13 @@ class Snapshot:
         if kind == "folder":
             return "audio files, with any transcripts beside them", partial(self._loose, files)
         listings = list(map(self._listing, files))
-        if kind == "parquet":
-            roles, read = parquet_roles(listings[0]), read_parquet
-            told = f"Parquet ({describe_roles(roles)})"
-        elif kind == "webdataset":
-            roles, read, told = {}, read_webdataset, "WebDataset"
+        if kind == "table":
+            first = Table(listings[0])
+            roles, told = first.roles, first.description
         else:
-            table = Table(listings[0])
-            roles, read, told = table.roles, read_table, table.description
-        return told, partial(self._read if "text" in roles else self._with_texts, read, listings)
+            roles = parquet_roles(listings[0]) if kind == "parquet" else {}
+            told = f"Parquet ({describe_roles(roles)})" if roles else "WebDataset"
+        return told, partial(self._read if "text" in roles else self._with_texts, kind, listings)
 
     def _file(self, path: str) -> HubFile:
         return HubFile(self.repo.name, self.sha, path, self.files[path].blob_id)
@@ -92,18 +90,18 @@ class Snapshot:
         exact = is_tar(path) or is_parquet(path)  # Reading ahead in these would take in audio.
         return cast(BinaryIO, raw if exact else io.BufferedReader(raw, 4 << 20))
 
-    def _read(
-        self, read: Callable[[Listing], Iterable[Clip]], listings: Sequence[Listing]
-    ) -> Iterator[Clip]:
-        for listing in listings:
-            for clip in read(listing):
-                yield clip if clip.audio.member or not clip.audio.path else self._located(clip)
+    def _read(self, kind: str, listings: Sequence[Listing]) -> Iterator[Clip]:
+        if kind == "table":
+            clips = read_tables(list(map(Table, listings)))
+        else:
+            read = read_parquet if kind == "parquet" else read_webdataset
+            clips = (clip for listing in listings for clip in read(listing))
+        for clip in clips:
+            yield clip if clip.audio.member or not clip.audio.path else self._located(clip)
 
-    def _with_texts(
-        self, read: Callable[[Listing], Iterable[Clip]], listings: Sequence[Listing]
-    ) -> Iterator[Clip]:
+    def _with_texts(self, kind: str, listings: Sequence[Listing]) -> Iterator[Clip]:
         """For listings that may have no text column."""
-        clips = (one for clip in self._read(read, listings) for one in self._described(clip))
+        clips = (one for clip in self._read(kind, listings) for one in self._described(clip))
         return self._checked(clips, {listing.label for listing in listings})
 
     def _described(self, clip: Clip) -> list[Clip]:

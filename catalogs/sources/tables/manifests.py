@@ -128,9 +128,10 @@ class Table:
         return delimited_rows(self.listing, self._dialect, self._unescape)
 
 
-def read_table(listing: Listing) -> Iterator[Clip]:
-    """Audio paths start from the table's own folder."""
-    return Table(listing).clips()
+def precedence(table: Table) -> tuple[bool, ...]:
+    """A list of everything often lies beside the lists of the splits, which say more."""
+    split = table.listing.split
+    return "text" not in table.roles, not split, split.startswith("train")
 
 
 def _as_ljspeech(clip: Clip, may_be_english: bool) -> Clip:

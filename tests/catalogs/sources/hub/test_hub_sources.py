@@ -359,3 +359,12 @@ def test_texts_are_not_left_behind(hub, files, message):
 def test_a_table_without_texts_takes_them_from_beside_the_audio(hub):
     hub.put("a/b", {"metadata.csv": "file,speaker\na.wav,ann", "a.wav": wav(100), "a.txt": "Hi"})
     assert [(clip.text, clip.speaker) for clip in clips("hf:a/b")] == [("Hi", "ann")]
+
+
+def test_a_list_of_everything_does_not_put_test_clips_in_train(hub):
+    tables = {"all.csv": "file,text\na.wav,One\nb.wav,Two", "test.csv": "file,text\na.wav,One"}
+    hub.put("a/b", tables | {"a.wav": wav(100), "b.wav": wav(200)})
+    assert [(clip.text, clip.split) for clip in clips("hf:a/b")] == [
+        ("One", "test"),
+        ("Two", "train"),
+    ]
