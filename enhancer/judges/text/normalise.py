@@ -9,7 +9,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{My
 _WORD = regex.compile(rf"[{_UNSPACED}]\p{{M}}*|[^\s{_UNSPACED}]+")
 _SPACE_IN_UNSPACED = regex.compile(rf"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 # Sounds, not words: [music], <unk>. Round brackets stay, as books are read with theirs.
-_ANNOTATION = regex.compile(r"\[[^\[\]]*\]|<[^<>]*>")
+ANNOTATION = regex.compile(r"\[[^\[\]]*\]|<[^<>]*>")
 # Apostrophes, invisible characters, and the marks that writers may leave out: Arabic and Hebrew
 # vowels, tatweel, Cyrillic stress. Other marks are letters, as in Devanagari and Thai.
 _SILENT = regex.compile(
@@ -25,7 +25,7 @@ _LONGEST_NUMBER = 12  # digits; longer ones are codes, and are read digit by dig
 def normalise(text: str, language: str = "und") -> str:
     """Lower case, no punctuation, and numbers in words where num2words knows the language."""
     code = primary_language(language)
-    text = _ANNOTATION.sub(" ", unicodedata.normalize("NFKC", text))
+    text = ANNOTATION.sub(" ", unicodedata.normalize("NFKC", text))
     if code in ("tr", "az"):
         text = text.replace("I", "\u0131").replace("\u0130", "i")
     if code == "en":

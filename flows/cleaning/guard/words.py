@@ -10,7 +10,7 @@ from enhancer.judges import vad
 from enhancer.judges.asr.recogniser import Recogniser
 from enhancer.judges.asr.transcript import Transcript
 from enhancer.judges.text.normalise import primary_language
-from enhancer.metrics.error_rates import character_errors
+from enhancer.metrics.error_rates import mismatch, spoken_errors
 from flows.cleaning.guard.pair import ABSTAINED, Finding, Pair
 
 UNREADABLE = 0.5  # A CER above this says more of Whisper, or of the transcript, than of the audio.
@@ -48,7 +48,7 @@ def check_words(
     for case in known:
         before = fresh.get(id(case)) or Transcript(case.pair.heard or "", case.language, 0.0)
         case.language = before.language
-        if case.pair.text and _rate(case.pair.text, before, case) <= UNREADABLE:
+        if case.pair.text and _agrees(case.pair.text, before):
             case.reference = case.pair.text
         elif before.confidence >= CONFIDENT:
             case.reference = before.text
@@ -69,7 +69,7 @@ def check_words(
 def _compare(
     case: _Case, before: Transcript, after: Transcript, settings: GuardSettings
 ) -> Finding:
-    old, new = (character_errors(case.reference, t.text, case.language) for t in (before, after))
+    old, new = (spoken_errors(case.reference, t.text, case.language) for t in (before, after))
     if case.reference == case.pair.text:
         against, limit = "the transcript", settings.max_cer_rise
     else:
@@ -82,8 +82,9 @@ def _compare(
     )
 
 
-def _rate(reference: str, transcript: Transcript, case: _Case) -> float:
-    return character_errors(reference, transcript.text, case.language).rate
+def _agrees(text: str, reading: Transcript) -> bool:
+    rate = mismatch(text, reading.text, reading.language)
+    return rate is not None and rate <= UNREADABLE
 
 
 def _can_be_read(case: _Case, recogniser: Recogniser) -> bool:

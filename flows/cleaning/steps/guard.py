@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from catalogs.store.schema import MODEL, TEXT_ORIGIN
+from configs.cleaning import CleanSettings
 from flows.cleaning.guard.pair import SCORE_NAMES, Pair
 from flows.cleaning.models import GUARD
 from flows.cleaning.step import AudioClip, Models, Step
@@ -13,6 +14,11 @@ class Guard(Step):
     name = "guard"
     columns = {f"{name}_{when}": "float64" for name in SCORE_NAMES for when in ("before", "after")}
     models = (GUARD,)
+
+    def __init__(self, settings: CleanSettings) -> None:
+        super().__init__(settings)
+        if settings.guard.mode == "full":  # Other rows are as version 1 made them.
+            self.version = "2"
 
     def run(self, clips: Sequence[AudioClip], models: Models) -> None:
         verdicts = models[GUARD].review([pair_of(clip) for clip in clips])

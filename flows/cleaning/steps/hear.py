@@ -24,6 +24,7 @@ class Hear(Step):
     """`transcribe` reads the clips that have no text, and `max_mismatch` those that have."""
 
     name = "hear"
+    version = "2"
     models = (RECOGNISER,)
 
     def __init__(self, settings: CleanSettings) -> None:
@@ -52,13 +53,13 @@ class Hear(Step):
             self._take_in(clip, transcript)
 
     def _take_in(self, clip: AudioClip, transcript: "Transcript") -> None:
-        from enhancer.metrics.error_rates import cer
+        from enhancer.metrics.error_rates import mismatch
 
         clip.heard = transcript.text
         if clip.text and _has_text(clip):
-            clip.mismatch = cer(clip.text, transcript.text, transcript.language)
+            clip.mismatch = mismatch(clip.text, transcript.text, transcript.language)
             # A text that was heard in this language is in it, like the machine's texts beside it.
-            if self.settings.transcribe and clip.mismatch < _AGREES:
+            if self.settings.transcribe and clip.mismatch is not None and clip.mismatch < _AGREES:
                 clip.language = transcript.language
         elif doubt := _doubt(transcript, clip.duration):
             clip.problem = f"not_transcribed: {doubt}"
