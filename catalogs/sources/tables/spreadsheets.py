@@ -4,6 +4,7 @@ import csv
 import io
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from catalogs.sources.listing import Listing, SourceError
 from catalogs.sources.paths import split_in
@@ -12,6 +13,10 @@ from catalogs.sources.paths import split_in
 def is_spreadsheet(name: str) -> bool:
     # Excel keeps `~$NAME` beside a workbook that is open.
     return name.lower().endswith((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")) and name[:2] != "~$"
+
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
 
 
 def sheets(listing: Listing) -> list[Listing]:
@@ -24,7 +29,7 @@ def sheets(listing: Listing) -> list[Listing]:
                 sheet.name: text
                 for sheet in book.sheets_metadata
                 if sheet.visible == SheetVisibleEnum.Visible
-                and (text := _as_tsv(book.get_sheet_by_name(sheet.name).to_python()))
+                and (text := _as_tsv(_rows(book, sheet.name, listing.name)))
             }
     except CalamineError as error:
         raise SourceError(
@@ -43,6 +48,18 @@ def sheets(listing: Listing) -> list[Listing]:
         )
         for name, text in texts.items()
     ]
+
+
+def _rows(book: "CalamineWorkbook", name: str, file_name: str) -> list[list]:
+    """A cell that is merged downwards, as a speaker's often is, stands in each of its rows."""
+    has_merges = not file_name.lower().endswith(".ods")  # The library cannot list those of ODS.
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+    rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+    for (first, column), (last, _) in sheet.merged_cell_ranges if has_merges else ():
+        if first >= top and rows and 0 <= column - left < len(rows[0]):
+            for row in rows[first - top + 1 : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
+    return rows
 
 
 def _as_tsv(rows: list[list]) -> bytes:

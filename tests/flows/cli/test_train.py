@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import enhancer
+from enhancer.networks.harmonic import HarmonicGenerator
 from enhancer.training import ablations
 from enhancer.training.run import TrainingRun
 from tests.support.training import quick_overrides, quick_settings, small_networks, write_sources
@@ -37,7 +38,7 @@ def test_train_all_goes_from_sources_to_an_evaluated_model(tmp_path):
     (hours,) = json.loads((run / "curate" / "hours.json").read_text())["hours_kept"].values()
     assert hours == sorted(hours, reverse=True) and hours[0] > hours[-1]
     assert (run / "curate" / "histograms.png").stat().st_size
-    assert enhancer.load(run / "finetune").network.generator.architecture.guided
+    assert isinstance(enhancer.load(run / "finetune").network.generator, HarmonicGenerator)
 
 
 def test_ablation_arms_have_equal_budgets_and_differ_from_the_baseline(tmp_path):

@@ -32,7 +32,10 @@ def with_captions(clip: Clip, beside: Mapping[str, Listing], has_text: bool) -> 
     if original and not any(covers(name, original) for name in asked):
         clip = replace(clip, language=original)
     spoken = {_base(name) for name in ([original] if original else asked)}
-    fitting = [s for s, code in languages.items() if code != UNKNOWN and _base(code) in spoken]
+    named = {suffix: _base(code) for suffix, code in languages.items() if code != UNKNOWN}
+    if not spoken and len(named) == len(languages):  # With no other word, a lone language is it.
+        spoken = set(named.values())
+    fitting = [suffix for suffix, code in named.items() if code in spoken]
     if len({_base(languages[suffix]) for suffix in fitting}) == 1:
         chosen: str | None = fitting[0]
         if clip.language == UNKNOWN and len(asked) > 1:
@@ -44,18 +47,13 @@ def with_captions(clip: Clip, beside: Mapping[str, Listing], has_text: bool) -> 
     if has_text:
         return clip
     names = ", ".join(beside[suffix].name for suffix in languages)
-    if len(possible := fitting if asked else list(languages)) > 1:
+    if fitting:
         raise SourceError(
             f"{clip.source} has captions that may be translations: {names}. Name the language "
-            f"that is spoken, as in: --language {_base(languages[possible[0]])}"
+            f"that is spoken, as in: --language {_base(languages[fitting[0]])}"
         )
     first = next(iter(languages))
     ignore = f"--set 'source.ignore=*{beside[first].name[-len(first) :]}'"
-    if not asked:  # A downloader fetches English captions for a video in any language.
-        raise SourceError(
-            f"{clip.source} has the captions {names}. If their language is the one spoken, add: "
-            f"--language {_base(languages[first])}\nIf they are a translation: {ignore}"
-        )
     raise SourceError(
         f"{clip.source} is read as {', '.join(asked)}, but has captions only in another language: "
         f"{names}. If that is spoken, add it to --language. If they are a translation, pass "

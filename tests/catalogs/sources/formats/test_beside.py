@@ -174,6 +174,7 @@ def captioned(tmp_path, tags, **settings):
         ([".de", ".en_US", ".en.forced"], "en", ".en_US"),
         ([".en", ".zh-Hans"], "zh", ".zh-Hans"),
         ([".de", ".fr"], "fr,it", ".fr"),
+        ([".ar"], None, ".ar"),
         (["", ".de"], "en", ""),
         (["", ".de"], "de", ".de"),
         ([".de-orig", ".en-orig"], "en", ".en-orig"),
@@ -187,7 +188,6 @@ def test_captions_are_those_of_the_speech(tmp_path, tags, language, chosen):
     ("tags", "language", "message"),
     [
         ([".de", ".en"], None, "--language de"),
-        ([".de"], None, r"--language de\n.*source\.ignore=\*\.de\.vtt"),
         ([".de-orig", ".en-orig"], None, "--language de"),
         ([".de"], "en", r"source\.ignore=\*\.de\.vtt"),
         ([".de-orig", ".en"], "en", "It has: de/train"),

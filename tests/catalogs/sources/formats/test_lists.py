@@ -24,6 +24,19 @@ def workbook(**sheets):
     return buffer.getvalue()
 
 
+def test_a_speaker_merged_over_rows_is_that_of_each(tmp_path):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(
+            [("file", "text", "speaker"), ("a.wav", TEXT), ("b.wav", TEXT)]
+        ):
+            sheet.write_row(number + 1, 1, row)
+        sheet.merge_range(2, 3, 3, 3, "anna")
+    files = {"a.wav": None, "b.wav": None, "metadata.xlsx": buffer.getvalue()}
+    assert [clip.speaker for clip in listed(write_tree(tmp_path, files))] == ["anna", "anna"]
+
+
 def test_several_trainers_lists_in_one_folder(tmp_path):
     files = dict.fromkeys(f"wavs/a{n}.wav" for n in range(5)) | {
         "voice.list": f"wavs/a0.wav|anna|EN|{TEXT}\nwavs/gone.wav|anna|EN|{TEXT}\n",
