@@ -1,6 +1,6 @@
 """Freeze a validation set, to score models on with `tests.benchmarks.quality`.
 
-python -m tests.benchmarks.validation RUN OUT --config shipped --found SOURCE ... --noise SOURCE
+python -m tests.benchmarks.validation RUN OUT --config found --found SOURCE ... --noise SOURCE
 
 OUT/found holds found speech, which has no reference: of each --found source, the clips that
 Distill-MOS rates lowest in a fixed sample. OUT/rooms and OUT/noise hold transcribed speech by the
@@ -80,7 +80,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--config", default="shipped")
+    parser.add_argument("--config", default="found")
     parser.add_argument("--found", action="append", required=True)
     parser.add_argument("--noise", required=True)
     options = parser.parse_args()

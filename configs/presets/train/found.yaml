@@ -1,11 +1,12 @@
-# The recipe and the data of the shipped `compact`, which goes on from the weights before it:
-#     speechwash train regression RUN --config shipped
-#     speechwash train gan RUN --config shipped
-# Its model card credits each corpus, and says which parts were used.
+# Goes on from the shipped `compact` with 21 hours of speech and measured rooms:
+#     speechwash train regression RUN --config found
+#     speechwash train gan RUN --config found
+# No shipped model has been trained with it.
 data:
   speech:
-    # One manifest with a `speaker` for each clip of: LibriSpeech (https://www.openslr.org/12) as
-    # libri_NUMBER, VCTK as vctk_pNUMBER, LJSpeech, festvox-ru, and the voices Kathleen, Kerstin,
+    # One manifest with a `speaker` for each clip of: LibriSpeech (https://www.openslr.org/12;
+    # test-clean and parts of train-clean-100) as libri_NUMBER,
+    # VCTK as vctk_pNUMBER, LJSpeech, festvox-ru, and the voices Kathleen, Kerstin,
     # Nathalie and Flemishguy (https://github.com/rhasspy).
     - data/speech.jsonl
     - data/suttacentral.jsonl  # Bhante Sujato's readings for SuttaCentral
@@ -15,7 +16,7 @@ data:
     - data/noise
   rooms:
     # A folder for each room: air-NAME from the Aachen Impulse Response database, and conner-NAME from
-    # Conner's Impulse Response Library (its rooms, outdoor places and loudspeakers).
+    # Conner's Impulse Response Library (its rooms and outdoor places).
     - data/rooms
   held_out:
     - vctk_p238
@@ -36,4 +37,4 @@ curation: {cut: -1, opinion_share: 0.65}
 simulation:
   rate_weights: {16000: 80}
 regression: {init: compact, steps: 3000, batch: 10, seconds: 3, learning_rate: 6e-4}
-gan: {steps: 4000, batch: 4, seconds: 3}
+gan: {steps: 3500, batch: 4, seconds: 3}
