@@ -70,7 +70,7 @@ class SimulationSettings(Settings):
     rumble_snr_db: Range = (-8, 22)
     wind: Chance = 0.03
     wind_snr_db: Range = (-10, 15)
-    colour: Chance = 0  # A model that learns to undo it also equalises clean voices.
+    colour: Chance = 0  # A microphone's colour is hard to tell from a voice's own.
     denoiser: Chance = 0.1
     gain_control: Chance = 0.12
     # Chances of 0, 1, 2 and 3 out of clipping, band limit, codec and packet loss.
