@@ -11,6 +11,7 @@ from enhancer.simulation.filtering import CURVE_HZ, convolve, rms
 ROOM_RATE = 48_000
 DIRECT_S = 0.0015  # How far the direct sound spreads on either side of its peak.
 MOST_COLOUR = np.log(10**1.5)  # 15 dB
+PASSBAND = 0.92  # Of the Nyquist frequency.
 IMAGE_ORDER = 6
 TAIL_BANDS_HZ = (0, 350, 1400, 4000, 9000, 16_000, ROOM_RATE)
 
@@ -78,13 +79,15 @@ def calibrate(response: np.ndarray, sample_rate: int) -> np.ndarray:
     taper = np.clip(1.5 - 1.5 * (np.arange(len(response)) - delay) / margin, 0, 1)
     whole = fft.rfft(response, size)
     direct = fft.rfft(response * taper.astype(np.float32), size)
-    edges = np.unique((CURVE_HZ[::4] * size / sample_rate).astype(int).clip(0, len(whole) - 1))
-    widths = np.diff(edges, append=len(whole))
-    level = gaussian_filter1d(
-        np.log(np.add.reduceat(np.abs(whole) ** 2, edges) / widths + 1e-12), 1
-    )
-    gains = np.exp(-0.5 * (level - np.median(level)).clip(-MOST_COLOUR, MOST_COLOUR))
-    gains = np.interp(np.arange(len(whole)), edges + widths / 2, gains).astype(np.float32)
+    # Resampling empties the top of the band, which is no colour of the equipment.
+    hertz = CURVE_HZ[::4][CURVE_HZ[::4] < PASSBAND * sample_rate / 2]
+    edges = np.unique((hertz * size / sample_rate).astype(int))
+    widths = np.diff(edges)
+    power = np.add.reduceat(np.abs(whole[: edges[-1]]) ** 2, edges[:-1]) / widths
+    level = np.log(power + 1e-12)
+    colour = gaussian_filter1d((level - np.median(level)).clip(-MOST_COLOUR, MOST_COLOUR), 1)
+    gains = np.interp(np.arange(len(whole)), edges[:-1] + widths / 2, np.exp(-0.5 * colour))
+    gains = gains.astype(np.float32)
     flat = fft.irfft(whole * direct.conj() * (gains / (np.abs(direct) + 1e-12)), size)
     return np.roll(flat, delay)[: len(response)]
 

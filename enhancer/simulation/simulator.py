@@ -138,9 +138,8 @@ class Simulator:
         if not self.settings.vary_rooms:
             return resample(response, rate, sample_rate)
         resized = 100 * round(rate * rng.uniform(0.8, 1.2) / 100)
-        return vary(
-            rng, calibrate(resample(response, resized, sample_rate), sample_rate), sample_rate
-        )
+        varied = vary(rng, resample(response, resized, sample_rate), sample_rate)
+        return calibrate(varied, sample_rate)
 
     def draw_speech(
         self, rng: Generator, pool: Pool, sample_rate: int, samples: int

@@ -36,5 +36,6 @@ data:
 curation: {cut: -1, opinion_share: 0.65}
 simulation:
   rate_weights: {16000: 80}
+  untouched: 0.12
 regression: {init: compact, steps: 3000, batch: 10, seconds: 3, learning_rate: 6e-4}
 gan: {steps: 3500, batch: 4, seconds: 3}

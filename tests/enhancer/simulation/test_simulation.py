@@ -5,6 +5,7 @@ import pytest
 from scipy.signal import butter, correlate, correlation_lags, sosfilt
 
 from catalogs.audio.encode import write_audio
+from catalogs.audio.resample import resample
 from configs.training import RATES, DataSettings, Degradation, SimulationSettings
 from enhancer.metrics.intrusive import si_sdr
 from enhancer.simulation import codecs, degradations, devices, noises
@@ -58,6 +59,18 @@ def test_calibration_takes_the_measuring_chain_out_of_a_response():
         for response in (measured.astype("f"), calibrate(measured.astype("f"), 16_000))
     )
     assert raw < 0 and calibrated > raw + 10
+
+
+@pytest.mark.parametrize("rate", [8_000, 16_000, 44_100])
+def test_a_calibrated_room_is_flat_up_to_the_top_of_the_band(rate):
+    for seed in range(3):
+        room = resample(simulate_room(np.random.default_rng(seed)), ROOM_RATE, rate)
+        power = np.abs(np.fft.rfft(calibrate(room, rate), 4 * rate)) ** 2
+        middle, treble = (
+            power[int(low * len(power)) : int(high * len(power))].mean()
+            for low, high in ((0.1, 0.3), (0.6, 0.85))
+        )
+        assert abs(10 * np.log10(treble / middle)) < 1.5
 
 
 def test_a_varied_room_keeps_its_direct_path_and_is_never_wetter():
