@@ -1,25 +1,20 @@
 """Which clips of an output an export takes, found without reading any audio."""
 
-import difflib
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from catalogs.selection.errors import SelectionError, check_known
 from catalogs.sources.languages import covers
 from catalogs.store.reader import CleanedCorpus
 from catalogs.store.schema import split_name
 from catalogs.store.shards import ShardFile
-from configs.errors import SpeechwashError
 from configs.exporting import ExportSettings
 
 Row = Mapping[str, Any]
 NO_TEXT = "no text"
-
-
-class SelectionError(SpeechwashError):
-    """A filter names something that the output lacks, or nothing passes the filters."""
 
 
 @dataclass
@@ -78,9 +73,9 @@ class Selection:
 def select(corpus: CleanedCorpus, settings: ExportSettings, needs_text: bool) -> Selection:
     """Refuses a filter that names something the output lacks, and one that nothing passes."""
     scores = [name.removesuffix("_after") for name in corpus.score_columns]
-    _check_known("score", [name.removesuffix("_after") for name in settings.min_scores], scores)
+    check_known("score", [name.removesuffix("_after") for name in settings.min_scores], scores)
     columns = [name for name in corpus.schema.names if name != "audio"]
-    _check_known("column", settings.columns, columns)
+    check_known("column", settings.columns, columns)
 
     selection = Selection(settings, needs_text)
     seen: dict[str, set[str]] = {column: set() for column in _wanted(settings)}
@@ -95,7 +90,7 @@ def select(corpus: CleanedCorpus, settings: ExportSettings, needs_text: bool) ->
     for column, wanted in _wanted(settings).items():
         known = [value for value in seen[column] if value]
         unmet = (name for name in wanted if not any(_matches(column, name, v) for v in known))
-        _check_known(column, unmet, known)
+        check_known(column, unmet, known)
     if not selection.clips:
         fix = "Loosen the filters."
         if NO_TEXT in selection.left_out:
@@ -134,12 +129,3 @@ def _matches(column: str, asked: str, stored: str | None) -> bool:
 
 def _score_column(name: str) -> str:
     return name if name.endswith(("_before", "_after")) else f"{name}_after"
-
-
-def _check_known(kind: str, asked: Iterable[str], known: Collection[str]) -> None:
-    for name in asked:
-        if name not in known:
-            nearest = sorted(difflib.get_close_matches(name, known, n=8, cutoff=0))
-            some = "It has" if len(nearest) == len(known) else "The nearest are"
-            hint = f"{some}: {', '.join(nearest)}." if nearest else "It has none."
-            raise SelectionError(f"The output has no {kind} '{name}'. {hint}")

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -24,7 +25,7 @@ class CleanedCorpus:
         self.folder = folder
         self.run = run
 
-    @property
+    @cached_property
     def schema(self) -> pa.Schema:
         return build_schema(self.run["columns"])
 
@@ -32,7 +33,7 @@ class CleanedCorpus:
     def score_columns(self) -> list[str]:
         return [name for name in self.schema.names if is_score(name)]
 
-    @property
+    @cached_property
     def source_columns(self) -> list[str]:
         """The columns that are not known to be ours, and so may be personal."""
         ours = own_columns(self.run)
@@ -49,7 +50,7 @@ class CleanedCorpus:
 
     def table(self, shard: ShardFile, columns: Sequence[str] | None = None) -> pa.Table:
         with self._open(shard) as file:
-            return file.read(columns)
+            return file.read(columns, use_threads=False)
 
     def rows(
         self, columns: Sequence[str] | None = None, shards: Iterable[ShardFile] | None = None
@@ -85,11 +86,18 @@ class CleanedCorpus:
     @contextlib.contextmanager
     def _open(self, shard: ShardFile, checked: bool = False) -> Iterator[pq.ParquetFile]:
         whole = pa.BufferReader(self.checked_bytes(shard)) if checked else None
-        with self._naming(shard), whole or self.folder.open(shard.path) as file:
-            parquet = pq.ParquetFile(file, page_checksum_verification=not checked)
+        with self._naming(shard), whole or self._file(shard) as file:
+            parquet = pq.ParquetFile(
+                file, page_checksum_verification=not checked, pre_buffer=not self.folder.is_local
+            )
             if not checked and not parquet.schema_arrow.equals(self.schema):
                 raise OSError("its columns are not those that `clean` recorded.")
             yield parquet
+
+    def _file(self, shard: ShardFile) -> Any:
+        """Arrow reads its own files without a call to Python for each column."""
+        folder = self.folder
+        return pa.OSFile(folder.path(shard.path)) if folder.is_local else folder.open(shard.path)
 
     @contextlib.contextmanager
     def _naming(self, shard: ShardFile) -> Iterator[None]:
