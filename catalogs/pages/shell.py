@@ -2,13 +2,13 @@
 
 import base64
 import hashlib
-from importlib import resources
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from catalogs.wording import counted, spell_time
+from catalogs.wording import counted, spell_share, spell_time
 
 
 def _environment(*packages: str) -> jinja2.Environment:
@@ -21,6 +21,7 @@ def _environment(*packages: str) -> jinja2.Environment:
     )
     environment.filters["thousands"] = "{:,}".format
     environment.filters["time"] = spell_time
+    environment.filters["share_of"] = spell_share
     environment.filters["counted"] = counted
     environment.filters["percent_of"] = lambda part, whole: round(100 * part / (whole or 1), 1)
     return environment
@@ -29,13 +30,21 @@ def _environment(*packages: str) -> jinja2.Environment:
 _PARTS = _environment("catalogs.pages")
 
 
-def render_page(package: str, template: str, **context: Any) -> str:
-    """Render `template`, which lies in `package`'s templates/ folder and extends "shell.html"."""
-    files = resources.files("catalogs.pages") / "templates"
-    style, script = ((files / name).read_text("utf-8") for name in ("page.css", "page.js"))
+def render_page(
+    package: str, template: str, assets: Sequence[str] = ("page.js",), **context: Any
+) -> str:
+    """Render `template`, which lies in `package`'s templates/ folder and extends "shell.html".
+
+    `assets` are the styles and scripts that follow those of every page.
+    """
+    environment = _environment(package, "catalogs.pages")
+    names = ("page.css", "players.js", "cuts.js", *assets)
+    assert environment.loader
+    texts = {name: environment.loader.get_source(environment, name)[0] for name in names}
+    style = "\n".join(texts[name] for name in names if name.endswith(".css"))
+    script = "\n".join(['"use strict";', *(texts[name] for name in names if name.endswith(".js"))])
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = _environment(package, "catalogs.pages").get_template(template)
-    return page.render(
+    return environment.get_template(template).render(
         style=Markup(style), script=Markup(script), script_hash=script_hash, **context
     )
 

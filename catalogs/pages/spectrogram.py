@@ -6,7 +6,6 @@ import numpy as np
 from PIL import Image
 
 HEIGHT = 144
-MAX_WIDTH = 560
 WINDOW_SECONDS = 0.032
 FLOOR_DB, CEILING_DB = -92.0, -18.0  # Against a full-scale sine.
 SHADES = 32
@@ -21,10 +20,10 @@ def height_of(frequency: float, top: float) -> float:
     return float(np.sqrt(frequency / top))
 
 
-def spectrogram_png(waveform: np.ndarray, rate: int, top: float) -> bytes:
+def spectrogram_png(waveform: np.ndarray, rate: int, top: float, widest: int) -> bytes:
     """The picture reaches up to `top` Hz; above the audio's own band it is black."""
     window = np.hanning(round(rate * WINDOW_SECONDS)).astype(np.float32)
-    width = int(np.clip(len(waveform) / rate / 0.004, 1, MAX_WIDTH))
+    width = int(np.clip(len(waveform) / rate / 0.004, 1, widest))
     centres = ((np.arange(width) + 0.5) * len(waveform) / width).astype(int)
     padded = np.pad(waveform, (len(window) // 2, len(window)))
     frames = np.lib.stride_tricks.sliding_window_view(padded, len(window))[centres]

@@ -8,7 +8,7 @@ from typing import Any
 from catalogs.hash_sampling import short_hash
 from catalogs.store import schema
 
-_RUN_FACTS = ("speechwash", "tally", "scores", "models", "timings")
+_RUN_FACTS = ("speechwash", "tally", "scores", "models", "removed", "timings")
 _SOURCE_FACTS = ("description", "revision", "licence", "citation", "url")
 # Numbers and switches are shown. Text may be a path, a token or a name, so only these are.
 _TEXT_SETTINGS = {

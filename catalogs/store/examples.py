@@ -1,19 +1,24 @@
-"""The few clips that are kept both before and after, so that the report can play them."""
+"""The source's audio, and any refused take, of the few clips that the report is likely to play."""
 
 import functools
 import heapq
+import math
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from catalogs.audio.encode import flac_bytes
+from catalogs.audio.offset import find_offset
 from catalogs.audio.samples import Waveform
+from catalogs.clip import Seconds
 from catalogs.hash_sampling import hash_fraction
+from catalogs.pages.players import MAX_SECONDS, Span, window_start
 from catalogs.store.folder import OutputFolder, in_parallel
 from catalogs.store.rewriting import read_rows
 from catalogs.store.schema import Kept
@@ -21,71 +26,99 @@ from catalogs.store.shards import EXTRAS, Marker, ShardFile, ShardWriter, write_
 
 KINDS = ("best", "worst", "reverted", "random")
 PER_KIND = 6
-MAX_SECONDS = 12.0
+_IN_ALL = 600  # Candidates of a kind that a run of many shards holds until it ends.
 
 SCHEMA = pa.schema(
     {
         "kind": pa.string(),
         "rank": pa.float64(),
         "id": pa.string(),
-        "text": pa.string(),
-        "language": pa.string(),
-        "outcome": pa.string(),
-        "reason": pa.string(),
-        "score_before": pa.float64(),
-        "score_after": pa.float64(),
         "before": pa.binary(),
         "after": pa.binary(),
+        "start": pa.float64(),
+        "offset": pa.float64(),
     }
 )
+
+_SPOT = re.compile(r"(?:(\d+\.\d+) s )?(?:near|at) (\d+\.\d+) s|(\d+\.\d+)(?: to |-)(\d+\.\d+) s")
 
 
 @dataclass(frozen=True)
 class ListeningExample:
     id: str
-    text: str | None
-    language: str
-    outcome: str
-    reason: str | None
-    score_before: float | None
-    score_after: float | None
-    before: bytes  # FLAC of the clip's start.
-    after: bytes  # For a reverted clip, the enhancement that the guard refused.
+    before: bytes  # FLAC of a window of the source.
+    after: bytes  # For a reverted clip, that window of the enhancement that the guard refused.
+    start: Seconds = 0.0  # Of the window, in the source.
+    offset: Seconds | None = None  # Of the stored audio, in the source. Release 0.1.0 noted none.
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Self:
+        return cls(**{field.name: row[field.name] for field in fields(cls) if field.name in row})
 
 
 Ranked = tuple[str, float, ListeningExample]  # With its kind and its rank. The lowest ranks win.
 
 
-class Shortlist:
-    """One shard's candidates. Only those that stay to the end are encoded."""
+def headline_score(columns: Container[str]) -> str:
+    """The score by which clips are ranked."""
+    return "mos" if "mos_before" in columns and "mos_after" in columns else "vqscore"
 
-    def __init__(self, per_kind: int) -> None:
-        self._per_kind = min(per_kind, PER_KIND)
+
+def guard_spots(*remarks: str | None) -> list[Span]:
+    """The places in a clip's source that its `reason` and the like point to."""
+    spots = []
+    for length, middle, start, end in _SPOT.findall(" ".join(filter(None, remarks))):
+        reach = float(length or 0) / 2
+        around = (max(0.0, float(middle or 0) - reach), float(middle or 0) + reach)
+        spots.append(around if middle else (float(start), float(end)))
+    return spots
+
+
+def ranks(row: Mapping[str, Any], score: str) -> dict[str, float]:
+    """The row's rank in each kind that it may be played in."""
+    before, after = row.get(f"{score}_before"), row.get(f"{score}_after")
+    if row["outcome"] == "original":
+        kind = "random" if row["reason"] == "no_model" else "reverted"
+        is_scored = kind == "reverted" and after is not None
+        return {kind: after if is_scored else 10 + hash_fraction(row["id"])}
+    if before is None or after is None:
+        return {"random": hash_fraction(row["id"])}
+    return {"random": hash_fraction(row["id"]), "best": before - after, "worst": after - before}
+
+
+class Shortlist:
+    """One shard's candidates. Only those that stay to the end are encoded.
+
+    In a very large run a shard holds fewer than it might win, and the report reads the source.
+    """
+
+    def __init__(self, shards_in_all: int = 1) -> None:
+        self._per_kind = min(PER_KIND, math.ceil(_IN_ALL / shards_in_all))
         self._held: dict[str, list[tuple[float, Callable[[], ListeningExample]]]] = defaultdict(
             list
         )
 
-    def offer(self, row: Kept, before: Waveform, after: Waveform, rate: int) -> None:
-        scores = row.columns.get("vqscore_before"), row.columns.get("vqscore_after")
-        starts = [
-            np.nan_to_num(audio[: round(MAX_SECONDS * rate)], posinf=0, neginf=0)
-            for audio in (before, after)
-        ]
-
+    def offer(
+        self, row: Kept, stored: Waveform, before: Waveform, after: Waveform, rate: int
+    ) -> None:
         @functools.cache
         def example() -> ListeningExample:
-            about = row.id, row.text, row.language, row.outcome, row.reason
-            return ListeningExample(
-                *about, *scores, flac_bytes(starts[0], rate), flac_bytes(starts[1], rate)
+            offset = find_offset(stored, row.sample_rate, before, rate)
+            spots = guard_spots(row.reason, row.guard)
+            start = window_start(len(before) / rate, offset, spots)
+            window = slice(round(start * rate), round((start + MAX_SECONDS) * rate))
+            refused = np.nan_to_num(after[window], posinf=0, neginf=0)
+            is_refused = row.outcome == "original" and len(refused) > 0
+            takes = (
+                flac_bytes(before[window], rate),
+                flac_bytes(refused, rate) if is_refused else b"",
             )
+            return ListeningExample(row.id, *takes, start, offset)
 
-        ranks = {"reverted" if row.outcome == "original" else "random": hash_fraction(row.id)}
-        if row.outcome != "original" and scores[0] is not None and scores[1] is not None:
-            ranks |= {"best": scores[0] - scores[1], "worst": scores[1] - scores[0]}
-        for kind, rank in ranks.items():
+        for kind, rank in ranks(vars(row) | row.columns, headline_score(row.columns)).items():
             self._held[kind].append((rank, example))
             self._held[kind].sort(key=itemgetter(0))
-            del self._held[kind][self._per_kind :]
+            del self._held[kind][PER_KIND if kind == "reverted" else self._per_kind :]
 
     def ranked(self) -> list[Ranked]:
         return [(kind, rank, make()) for kind, held in self._held.items() for rank, make in held]
@@ -100,7 +133,7 @@ def store_examples(writer: ShardWriter, ranked: Iterable[Ranked]) -> None:
 
 def stored_examples(folder: OutputFolder, marker: Marker) -> list[Ranked]:
     rows = read_rows(folder, marker.extras.get("examples"))
-    return [(row.pop("kind"), row.pop("rank"), ListeningExample(**row)) for row in rows]
+    return [(row["kind"], row["rank"], ListeningExample.from_row(row)) for row in rows]
 
 
 def gather_examples(folder: OutputFolder, markers: Sequence[Marker]) -> list[ShardFile]:

@@ -24,6 +24,8 @@ class Entry:
     seconds: Seconds = 0.0  # An estimate.
     recording: str | None = None  # The id of the recording that it was cut from.
     audio_version: str | None = None  # Its file's size and time, when it was planned.
+    # What cutting left out of its recording. The first piece has it all, and the others have 0.
+    cut_out: Seconds | None = None
 
     def to_line(self) -> str:
         clip = vars(self.clip) | {"audio": vars(self.clip.audio)}

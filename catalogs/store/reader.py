@@ -65,12 +65,21 @@ class CleanedCorpus:
             for row in self._rows(shard, stored, checked=stored is None or "audio" in stored):
                 yield row | split
 
+    def audio(self, shard: ShardFile, row: int) -> bytes:
+        """The FLAC of one row of a file. Only its row group is read."""
+        with self._open(shard) as file:
+            for group in range(file.num_row_groups):
+                if row < (rows := file.metadata.row_group(group).num_rows):
+                    return file.read_row_group(group, ["audio"])["audio"][row]["bytes"].as_py()
+                row -= rows
+        raise IndexError(row)
+
     def dropped(self) -> Iterator[dict[str, Any]]:
         for file in self.run["files"]["dropped"]:
             yield from self._rows(ShardFile(**file), checked=True)
 
     def examples(self) -> Iterator[dict[str, Any]]:
-        """A few clips to listen to, each with its audio before and after; see `store.examples`."""
+        """The sources and refused takes of a few clips; see `store.examples`."""
         for file in self.run["files"]["examples"]:
             if self.folder.exists(file["path"]):  # A copy may have left the work folder behind.
                 yield from self._rows(ShardFile(**file), checked=True)

@@ -13,17 +13,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import soundfile
 
+from catalogs.clip import Seconds
 from catalogs.store import schema, upgrade
 from catalogs.store.folder import WORK, OutputFolder
 from catalogs.store.ledger import digest_of
 from catalogs.store.schema import ColumnTypes, Dropped, Kept
 from catalogs.store.shards import Marker, ShardFile, ShardWriter, distrust_files, write_table
+from catalogs.store.tally import add_to, tally_removed
 
 DAMAGED = f"{WORK}/damaged"
 UNKNOWN = ""  # The fingerprint of a row whose origin is in doubt. It is cleaned again if it can be.
 UNKNOWN_MAKER = "{}"
 
-_ORIGINS = pa.schema(dict.fromkeys(("id", "fingerprint", "made_by"), pa.string()))
+_ORIGINS = pa.schema(
+    {**dict.fromkeys(("id", "fingerprint", "made_by"), pa.string()), "source_seconds": pa.float64()}
+)
 _SET_ASIDE = pa.schema(
     {"audio": pa.binary(), **dict.fromkeys(("row", "dropped", "dropped_by"), pa.string())}
 )
@@ -39,6 +43,7 @@ class StoredClip:
     made_by: str  # The weights, and the version of each step that cannot run alone.
     dropped_by: str | None = None  # The user's step that dropped it.
     set_aside: Kept | None = None  # Its row until then, so that a change of mind needs no enhancer.
+    source_seconds: Seconds | None = None  # Before any trimming. Release 0.1.0 did not note it.
 
 
 class ClipWriter(ShardWriter):
@@ -49,8 +54,9 @@ class ClipWriter(ShardWriter):
         self._origins: list[dict[str, Any]] = []
         self._set_aside: list[dict[str, Any]] = []
 
-    def add_clip(self, clip: StoredClip) -> None:
+    def add_clip(self, clip: StoredClip, cut_out: Seconds | None = 0.0) -> None:
         self.add(clip.row)
+        add_to(self.marker.tally, tally_removed(clip.row, clip.source_seconds, cut_out))
         about = {name: getattr(clip, name) for name in _ORIGINS.names[1:]}
         self._origins.append({"id": clip.row.id, **about})
         if row := clip.set_aside:
@@ -89,7 +95,8 @@ def stored_clips(
         origin = origins.get(row.id, {})
         fingerprint = origin.get("fingerprint", UNKNOWN) if is_sure else UNKNOWN
         row = upgrade.row_1(row, first_model) if is_old else row
-        return StoredClip(row, fingerprint, origin.get("made_by", usual_maker))
+        maker, seconds = origin.get("made_by", usual_maker), origin.get("source_seconds")
+        return StoredClip(row, fingerprint, maker, source_seconds=seconds)
 
     aside_file = marker.extras.get("set_aside")
     aside, is_aside_whole = _readable_rows(folder, aside_file) if aside_file else ([], True)

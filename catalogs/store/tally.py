@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from catalogs.clip import Seconds
 from catalogs.store.schema import MODEL, Dropped, Kept
 
 # Nested mappings with numbers for leaves.
@@ -25,6 +26,17 @@ def tally_row(row: Kept | Dropped) -> Tally:
     return {"amounts": amounts, "scores": scores, "models": models}
 
 
+def tally_removed(
+    row: Kept | Dropped, source_seconds: Seconds | None, cut_out: Seconds | None
+) -> Tally:
+    """The audio that is in neither `data` nor `dropped`. `clips` counts where that is known."""
+    if source_seconds is None or cut_out is None:
+        return {}
+    trimmed = source_seconds - (row.duration or 0.0)
+    trimmed = trimmed if trimmed > 1e-3 else 0.0  # Resampling rounds a length.
+    return {"removed": {row.language: {"clips": 1, "trimmed": trimmed, "cut": cut_out}}}
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and math.isfinite(value)
 
@@ -38,8 +50,8 @@ def add_to(total: Tally, more: Tally) -> None:
 
 
 def summarise(tallies: Iterable[Tally]) -> dict[str, Any]:
-    """The `counts`, `tally`, `scores` and `models` of run.json."""
-    total: Tally = {"amounts": {}, "scores": {}, "models": {}}
+    """The `counts`, `tally`, `scores`, `models` and `removed` of run.json."""
+    total: Tally = {"amounts": {}, "scores": {}, "models": {}, "removed": {}}
     for tally in tallies:
         add_to(total, tally)
     lines = [
@@ -56,4 +68,5 @@ def summarise(tallies: Iterable[Tally]) -> dict[str, Any]:
         name: sums | {when: sums[when] / sums["clips"] for when in ("before", "after")}
         for name, sums in sorted(total["scores"].items())
     }
-    return {"counts": counts, "tally": lines, "scores": means, "models": total["models"]}
+    sums = {name: total[name] for name in ("models", "removed")}
+    return {"counts": counts, "tally": lines, "scores": means, **sums}

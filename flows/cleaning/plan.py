@@ -120,6 +120,8 @@ def offer_pieces(planner: Planner, folder: OutputFolder, recording: Entry, recip
             piece = replace(piece, id=suffixed_id(piece))
         seconds = _LEAST if piece.problem else piece.audio.duration or recording.seconds
         fingerprint = ledger.clip_fingerprint(piece, recipe)
-        entry = Entry(piece, fingerprint, seconds, whole.id, recording.audio_version)
+        entry = Entry(
+            piece, fingerprint, seconds, whole.id, recording.audio_version, stored.cut_out
+        )
         if not planner.is_settled(entry):
             planner.add(entry)

@@ -1,12 +1,12 @@
 """The units of work that a worker is given: clean one shard, or cut one recording."""
 
+import contextlib
 import heapq
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from catalogs.audio.decode import UnreadableAudio
+from catalogs.audio.decode import UnreadableAudio, stream_audio
 from catalogs.clip import Clip
 from catalogs.store import examples, ledger, rewriting, schema
 from catalogs.store.folder import OutputFolder, in_parallel
@@ -40,16 +40,20 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
     steps = ShardSteps(job, old.measured if old and stored else {}, has_unnamed)
 
     writer = ClipWriter(folder, shard, steps.columns)
-    shortlist = examples.Shortlist(math.ceil(2 * examples.PER_KIND / shards_in_all))
+    shortlist = examples.Shortlist(shards_in_all)
     embeddings = voices.stored(folder, old) if old else {}
     embeddings = {id_: voice for id_, voice in embeddings.items() if id_ in stored}
+    lengths = {id_: clip.source_seconds for id_, clip in stored.items()}
+    cut_out = {entry.clip.id: entry.cut_out if entry.recording else 0.0 for entry in entries}
 
     def cleaned(clips: Sequence[Clip]) -> Iterator[StoredClip]:
         for clip, result in steps.clean(clips):
             if clip.voice is not None:
                 embeddings[clip.id] = clip.voice
+            lengths[clip.id] = len(clip.original) / clip.original_rate or result.row.duration or 0.0
             if isinstance(result.row, schema.Kept) and job.settings.model != "none":
-                shortlist.offer(result.row, clip.original, clip.enhanced, clip.original_rate)
+                takes = clip.waveform, clip.original, clip.enhanced
+                shortlist.offer(result.row, *takes, clip.original_rate)
             yield result
 
     places, kept = {id_: place for place, id_ in enumerate(planned)}, set()
@@ -58,7 +62,8 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
             [(e.clip, stored[e.clip.id]) for e in entries if e.clip.id in stored]
         )
         for result in heapq.merge(updated, cleaned(clips), key=lambda one: places[one.row.id]):
-            writer.add_clip(result)
+            measured = replace(result, source_seconds=lengths[result.row.id])
+            writer.add_clip(measured, cut_out[result.row.id])
             if isinstance(result.row, schema.Kept):
                 kept.add(result.row.id)
 
@@ -116,8 +121,26 @@ def cut_recording(job: Job, recording: Clip, fingerprint: str) -> None:
         folder.remove(f"{PROGRESS}/{fingerprint}")
     if ledger.clip_fingerprint(recording, job.recipe) != fingerprint:
         raise OSError(f"{recording.source} changed or went away while it was being read.")
-    lines = (ledger.Entry(piece, fingerprint).to_line() for piece in pieces)
+    entries = [ledger.Entry(piece, fingerprint, cut_out=0.0) for piece in pieces]
+    entries[:1] = [replace(first, cut_out=_cut_out(recording, pieces)) for first in entries[:1]]
+    lines = (entry.to_line() for entry in entries)
     ledger.write_lines(folder, cuts_path(job.recipe, fingerprint), lines)
+
+
+def _cut_out(recording: Clip, pieces: Sequence[Clip]) -> float:
+    """The seconds of the recording that lie in none of its pieces."""
+    if pieces[0].audio == recording.audio:
+        return 0.0
+    last = pieces[-1].audio
+    seconds = (
+        recording.audio.duration or last.offset + (last.duration or 0) - recording.audio.offset
+    )
+    if not recording.audio.duration:
+        # A header may lie, so what follows the last piece is decoded.
+        with contextlib.suppress(UnreadableAudio):
+            rate, blocks = stream_audio(replace(last, duration=None))
+            seconds = last.offset + sum(map(len, blocks)) / rate - recording.audio.offset
+    return max(0.0, seconds - sum(piece.audio.duration or 0 for piece in pieces))
 
 
 def _pieces(recording: Clip, job: Job, on_progress: Callable[[float], None]) -> list[Clip]:

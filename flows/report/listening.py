@@ -1,82 +1,142 @@
-"""The clips that the report plays, before and after."""
+"""The clips that the report plays: the stored audio, beside its source or its refused take."""
 
-from collections import defaultdict
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from markupsafe import Markup
 
-from catalogs.audio.decode import read_audio
-from catalogs.pages.players import Take, player
+from catalogs.audio.decode import UnreadableAudio, read_audio
+from catalogs.audio.offset import find_offset
+from catalogs.pages.players import MAX_SECONDS, Take, play_button, player, window_start
+from catalogs.store.disclosure import shown_row
+from catalogs.store.examples import ListeningExample, guard_spots
+from catalogs.store.originals import SourceAway, check_source, source_entry
 from catalogs.store.reader import CleanedCorpus
+from catalogs.store.statistics import score_title
+from flows.report.survey import SAMPLE_SECONDS, Place, Speaker, Survey
 
 KINDS = {
-    "random": ("Random", "Enhanced clips drawn at random: the fairest picture of the dataset."),
-    "best": ("Best", "The clips whose VQScore rose most."),
-    "worst": ("Worst", "The enhanced clips whose VQScore rose least. Any harm should show here."),
+    "random": ("Random", "Clips drawn at random: the fairest picture of the dataset."),
+    "best": ("Best", "The clips whose {} rose most."),
+    "worst": ("Worst", "The enhanced clips whose {} rose least. Any harm should show here."),
     "reverted": (
         "Reverted",
-        "The guard refused these enhancements, so the dataset holds the original.",
+        "The guard refused these enhancements, so the dataset holds the original. "
+        "These have the lowest {}.",
     ),
 }
+OTHER, STORED = 0, 1  # Their colours.
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Card:
+    row: Row
+    badge: tuple[str, int] | None  # What became of the clip, and the number of its colour.
+    player: Markup
+    is_excerpt: bool
+    lacks_a_take: bool
 
 
 @dataclass(frozen=True)
 class Tab:
     title: str
     explanation: str
-    clips: list[tuple[dict[str, Any], Markup]]
+    cards: list[Card]
 
 
-def listening_tabs(corpus: CleanedCorpus, per_kind: int) -> list[Tab]:
-    by_kind: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for example in corpus.examples():
-        if len(by_kind[example["kind"]]) < per_kind:
-            by_kind[example["kind"]].append(example)
-    _part_best_from_worst(by_kind["best"], by_kind["worst"])
-    distinct = {example["id"]: example for some in by_kind.values() for example in some}
+def listening_tabs(corpus: CleanedCorpus, survey: Survey, per_kind: int) -> list[Tab]:
+    places = {kind: survey.leaders.get(kind, [])[:per_kind] for kind in KINDS}
+    while set(places["best"]) & set(places["worst"]):  # In a small corpus; no clip is both.
+        max(places["worst"], places["best"], key=len).pop()
+    distinct = list({place for some in places.values() for place in some})
+    held = {row["id"]: ListeningExample.from_row(row) for row in corpus.examples()}
     with ThreadPoolExecutor(4) as pool:  # The MP3 encoder works without the GIL.
-        players = dict(zip(distinct, pool.map(_player, distinct.values()), strict=True))
+        made = pool.map(lambda place: _card(corpus, place, survey.score, held), distinct)
+        cards = dict(zip(distinct, made, strict=True))
     return [
-        Tab(
-            *words,
-            [(e | {"badge": _badge(e), "id": _name(e)}, players[e["id"]]) for e in by_kind[kind]],
-        )
-        for kind, words in KINDS.items()
-        if by_kind[kind]
+        Tab(title, words.format(score_title(survey.score)), [cards[at] for at in places[kind]])
+        for kind, (title, words) in KINDS.items()
+        if places[kind]
     ]
 
 
-def _part_best_from_worst(best: list[dict[str, Any]], worst: list[dict[str, Any]]) -> None:
-    """In a small corpus the two lists overlap, and no clip is both."""
-    while {example["id"] for example in best} & {example["id"] for example in worst}:
-        max(worst, best, key=len).pop()
+def voice_sample(corpus: CleanedCorpus, speaker: Speaker) -> Markup:
+    assert speaker.sample
+    take = Take("Hear", *read_audio(corpus.audio(*speaker.sample[1])))
+    return play_button(take.between(0, SAMPLE_SECONDS + 1))
 
 
-def _name(example: dict[str, Any]) -> str:
-    """The end of its id: an example has no `source` to tell whose folders come before it."""
-    return example["id"].rpartition("/")[2]
+def _card(
+    corpus: CleanedCorpus, place: Place, score: str, held: Mapping[str, ListeningExample]
+) -> Card:
+    shard, number = place
+    light = [name for name in corpus.schema.names if name != "audio"]
+    (row,) = corpus.table(shard, light).slice(number, 1).to_pylist()
+    before, after = row.get(f"{score}_before"), row.get(f"{score}_after")
+    is_enhanced, has_one_take = row["outcome"] == "enhanced", corpus.run["model"]["name"] == "none"
+
+    def note(value: float | None) -> str:
+        return "" if value is None else f"{score_title(score)} {value:.3f}"
+
+    label = "Enhanced" if is_enhanced else "As recorded" if has_one_take else "Original, kept"
+    stored = Take(label, *read_audio(corpus.audio(shard, number)), note(after), series=STORED)
+    other = None
+    if row["id"] in held and not has_one_take:
+        stored, other = _with_held(stored, held[row["id"]], is_enhanced)
+    elif is_enhanced and not has_one_take:
+        stored, other = _with_source(stored, corpus, shard.path, row["id"])
+    spots = guard_spots(row["reason"], row["guard"])
+    start = window_start(max(stored.end, other.end if other else 0), stored.start, spots)
+    if other and row["id"] in held:
+        start = other.start
+    takes = [stored.between(start, start + MAX_SECONDS)]
+    if other:
+        other = other.between(start, start + MAX_SECONDS)
+        if corpus.run["settings"].get("output", {}).get("loudness") is not None:
+            other = other.as_loud_as(takes[0])
+        source = replace(other, label="Original", note=note(before))
+        takes = [source, *takes] if is_enhanced else [*takes, other]
+    return Card(
+        shown_row(row),
+        _badge(row, before, after),
+        player(takes, spots=spots),
+        is_excerpt=stored.start < start or stored.end > start + MAX_SECONDS,
+        lacks_a_take=other is None and not has_one_take,
+    )
 
 
-def _badge(example: dict[str, Any]) -> tuple[str, int] | None:
-    """What became of the clip in a word or a figure, and the number of its colour."""
-    before, after = example["score_before"], example["score_after"]
-    if example["outcome"] == "original":
-        return (example["reason"] or "reverted").replace("_", " "), 0
+def _with_held(
+    stored: Take, example: ListeningExample, is_enhanced: bool
+) -> tuple[Take, Take | None]:
+    offset = example.offset
+    if offset is None:
+        offset = find_offset(stored.waveform, stored.rate, *read_audio(example.before))
+    audio = example.before if is_enhanced else example.after
+    other = audio and Take("Enhanced, refused", *read_audio(audio), "", example.start, OTHER)
+    return replace(stored, start=offset), other or None
+
+
+def _with_source(
+    stored: Take, corpus: CleanedCorpus, path: str, clip_id: str
+) -> tuple[Take, Take | None]:
+    try:
+        entry = source_entry(corpus, path, clip_id)
+        check_source(corpus, entry)
+        source = Take("Original", *read_audio(entry.clip.audio), series=OTHER)
+    except (SourceAway, UnreadableAudio, OSError):
+        return stored, None
+    offset = find_offset(stored.waveform, stored.rate, source.waveform, source.rate)
+    return replace(stored, start=offset), source
+
+
+def _badge(row: Row, before: float | None, after: float | None) -> tuple[str, int] | None:
+    if row["outcome"] == "original":
+        reason = row["reason"] or "reverted"
+        return None if reason == "no_model" else (reason.replace("_", " "), 0)
     if before is None or after is None:
         return None
     return f"{after - before:+.3f}", 1 if after >= before else 3
-
-
-def _player(example: dict[str, Any]) -> Markup:
-    reverted = example["outcome"] == "original"
-    labels = ("Original, kept", "Enhanced, refused") if reverted else ("Original", "Enhanced")
-    # A reverted clip's later score is that of the original, which is not the take shown here.
-    scores = example["score_before"], None if reverted else example["score_after"]
-    return player(
-        [
-            Take(label, *read_audio(example[when]), "" if score is None else f"VQScore {score:.3f}")
-            for label, when, score in zip(labels, ("before", "after"), scores, strict=True)
-        ]
-    )

@@ -52,12 +52,12 @@ def cleaned_output(location, rows=None, dropped=(), rows_per_shard=100, **header
     folder, markers = OutputFolder(location), []
     for start in range(0, len(everything), rows_per_shard):
         writer = ShardWriter(folder, f"{len(markers):06d}", "example", columns)
-        shortlist = examples.Shortlist(examples.PER_KIND)
+        shortlist = examples.Shortlist()
         for row in everything[start : start + rows_per_shard]:
             writer.add(row)
             if isinstance(row, Kept):
                 waveform, rate = soundfile.read(io.BytesIO(row.audio), dtype="float32")
-                shortlist.offer(row, waveform, waveform, rate)
+                shortlist.offer(row, waveform, waveform, waveform, rate)
         examples.store_examples(writer, shortlist.ranked())
         markers.append(writer.commit())
     header = {

@@ -1,4 +1,4 @@
-"use strict";
+// A page to read: links to its sections, tabs, and the keys of its players.
 
 for (const section of document.querySelectorAll("section[id]")) {
   const link = document.createElement("a");
@@ -14,6 +14,7 @@ for (const group of document.querySelectorAll(".tabs")) {
   const show = (chosen) =>
     panels.forEach((panel, index) => {
       panel.hidden = panel !== chosen;
+      if (panel.hidden) forgetPlayers(panel);
       list.children[index].ariaSelected = panel === chosen;
     });
   for (const panel of panels) {
@@ -27,59 +28,15 @@ for (const group of document.querySelectorAll(".tabs")) {
   show(panels[0]);
 }
 
-let current = null; // The take that is playing or was played last.
-const audioOf = (take) => take.querySelector("audio");
-
-function play(take, seconds) {
-  const previous = current;
-  current = take;
-  if (previous && previous !== take) {
-    const together = previous.parentNode === take.parentNode && "aligned" in take.parentNode.dataset;
-    const finished = audioOf(previous).ended;
-    seconds ??= together && !finished ? audioOf(previous).currentTime : 0;
-    audioOf(previous).pause();
-    previous.classList.remove("current");
-  }
-  if (seconds !== undefined) audioOf(take).currentTime = seconds;
-  take.classList.add("current");
-  // A pause that comes before playback has begun rejects this promise, and that is no fault.
-  audioOf(take).play().catch((error) => error.name === "AbortError" || console.error(error));
-}
-
-function toggle(take) {
-  if (audioOf(take).paused) play(take);
-  else audioOf(take).pause();
-}
-
-function follow(take) {
-  const audio = audioOf(take);
-  const share = Math.min(audio.currentTime / take.dataset.seconds, 1);
-  take.querySelector(".cursor").style.left = `${100 * share}%`;
-  if (!audio.paused) requestAnimationFrame(() => follow(take));
-}
-
-for (const take of document.querySelectorAll(".take")) {
-  const button = take.querySelector("button");
-  const picture = take.querySelector(".spectrogram");
-  button.onclick = () => toggle(take);
-  picture.onclick = (event) => {
-    const box = picture.getBoundingClientRect();
-    button.focus({ preventScroll: true });
-    play(take, ((event.clientX - box.left) / box.width) * take.dataset.seconds);
-  };
-  audioOf(take).onplay = audioOf(take).onpause = () => {
-    button.ariaPressed = !audioOf(take).paused;
-    follow(take);
-  };
-}
-
 document.addEventListener("keydown", (event) => {
   if (!current || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key.toLowerCase() === "x") {
-    play(current.nextElementSibling ?? current.parentNode.firstElementChild);
+  if (keyOf(event) === "x") {
+    switchTake(current);
     current.querySelector("button").focus({ preventScroll: true });
   } else if (event.key === " " && !event.target.closest("button, summary")) {
     event.preventDefault();
     toggle(current);
   }
 });
+
+setUpCuts(document);

@@ -14,7 +14,7 @@ def test_a_tone_lies_at_its_tick_and_nothing_above_the_band(rate, hertz):
     image = pytest.importorskip("PIL.Image")
     time = np.arange(rate) / rate
     tone = 0.05 * np.sin(2 * np.pi * hertz * time) * (time > 0.5)
-    shades = np.asarray(image.open(io.BytesIO(spectrogram_png(tone, rate, top=24000))))[::-1]
+    shades = np.asarray(image.open(io.BytesIO(spectrogram_png(tone, rate, 24000, 560))))[::-1]
     assert abs(shades[:, -20].argmax() - height_of(hertz, 24000) * HEIGHT) <= 1.5
     assert not shades[:, :100].any()
     assert not shades[math.ceil(height_of(rate / 2, 24000) * HEIGHT) + 1 :].any()

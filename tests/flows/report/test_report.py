@@ -3,7 +3,6 @@ import pytest
 from typer.testing import CliRunner
 
 from flows.cli.app import build_app
-from flows.report import distributions
 from flows.report.build import write_report
 from tests.support.cleaning import wait_for
 from tests.support.outputs import SOURCE, cleaned_output
@@ -41,6 +40,8 @@ def test_the_page_states_the_figures_and_shows_text_as_text(open_page, report):
     ]
     assert [row[1].splitlines()[0] for row in cells(page, "reasons")] == [HOSTILE, "speech missing"]
     assert [row[0] for row in cells(page, "speakers")] == ["Ann", "<b>"]
+    assert page.locator("#speakers audio").count() == 2
+    assert "Dropped\n78.6%" in page.inner_text(".tiles")  # Of the audio; it is one clip in six.
     assert "After, mean 0.612" in page.inner_text("#scores")
 
     shown = {}
@@ -75,24 +76,64 @@ def test_switching_takes_keeps_the_place_and_plays_one_at_a_time(open_page, repo
     assert seconds == pytest.approx(3, abs=0.1)
     page.keyboard.press("Space")
     assert page.evaluate(playing) == []
+    page.dispatch_event("body", "keydown", {"key": "ч", "code": "KeyX"})
+    assert [index for index, _ in page.evaluate(playing)] == [0]
+    page.get_by_role("tab", name="Best").click()
+    assert page.evaluate(playing) == []
 
 
-def test_its_size_is_bounded(tmp_path, monkeypatch):
+def test_a_cut_tells_what_it_keeps_and_mos_is_the_headline(open_page, tmp_path):
+    rows = [
+        {"id": f"c{n}", "waveform": NOISE[: 1600 * (n + 1)], "mos_before": 2.0, "mos_after": mos}
+        for n, mos in enumerate(np.linspace(2, 4.9, 30).round(1).tolist())
+    ]
+    rows[-1]["text"] = "Long. " * 100 + "The end."
+    write_report(cleaned_output(tmp_path, rows, rows_per_shard=7))
+    page = open_page(tmp_path / "report.html")
+    plot = page.locator(".plot").first
+    plot.locator("svg").click()
+    cut = float(plot.locator("code").inner_text().removeprefix('--where "mos_after >= ')[:-1])
+    kept = [len(row["waveform"]) / 16000 for row in rows if row["mos_after"] >= cut]
+    assert 10 < len(kept) < 20
+    told = f"Keeps {sum(kept):.0f} s ({sum(kept) / 46.5:.1%}), {len(kept)} clips"
+    assert plot.locator("output").inner_text() == told
+    plot.locator(".side").click()
+    assert plot.locator("output").inner_text().endswith(f" {30 - len(kept)} clips")
+
+    page.get_by_role("tab", name="Best").click()
+    best = page.locator(".clip:visible")
+    assert [id_.strip() for id_ in best.locator(".id").all_inner_texts()][:3] == [
+        "c29",
+        "c28",
+        "c27",
+    ]
+    assert "The end." not in best.first.inner_text()
+    best.first.locator("summary").click()
+    assert "The end." in best.first.inner_text()
+
+
+def test_without_a_model_it_says_so_and_plays_what_is_stored(tmp_path):
+    rows = [{"id": "a", "outcome": "original", "reason": "no_model"}]
+    write_report(cleaned_output(tmp_path, rows, model={"name": "none", "digest": "0"}))
+    page = (tmp_path / "report.html").read_text()
+    assert "used no model" in page and page.count("<audio") == 1 and ".work" not in page
+
+
+def test_its_size_is_bounded(tmp_path):
     """Each player is at its largest here: long, full-band noise. A page has 24 at most."""
-    monkeypatch.setattr(distributions, "MAX_SHARDS", 10)
     loud = {"waveform": np.resize(NOISE, 96000 * 20), "rate": 96000, "text": "long " * 100_000}
-    rows = [{"id": "big", "outcome": "original", "reason": "x", **loud}]
+    rows = [{"id": "big", "outcome": "original", "reason": "x", "speaker": "A", **loud}]
     dropped = [{"id": f"d{n}", "reason": f"reason {n}", "language": f"l{n}"} for n in range(3000)]
     write_report(cleaned_output(tmp_path / "one", rows))
     write_report(cleaned_output(tmp_path / "drops", [], dropped, rows_per_shard=1000))
-    one, drops = ((tmp_path / name / "report.html").stat().st_size for name in ("one", "drops"))
-    assert 24 * one + drops < 18e6
+    one, drops = ((tmp_path / name / "report.html").read_text() for name in ("one", "drops"))
+    card, voices = one.split("<article")[1].split("</article")[0], one.split('id="speakers"')[1]
+    assert 24 * len(card) + 12 * len(voices.split("</section")[0]) + len(drops) < 18e6
 
     rows = [{"id": f"clip{n}", "waveform": NOISE[:400]} for n in range(40)]
     write_report(cleaned_output(tmp_path / "many", rows, rows_per_shard=1))
     page = (tmp_path / "many" / "report.html").read_text()
     assert page.count("<audio") <= 2 * 18
-    assert "The plots show 10 clips" in page
 
 
 @pytest.mark.parametrize(("sampled", "headline"), [(1, False), (10, True)])
@@ -106,7 +147,9 @@ def test_a_sampled_score_is_a_headline_only_with_enough_clips(tmp_path, sampled,
     write_report(cleaned_output(tmp_path, rows))
     page = (tmp_path / "report.html").read_text()
     assert ("+2.000" in page) == ("3.000, on 10 clips" in page) == headline
-    assert f"DNSMOS, {sampled} clip" in page
+    plot = page.partition(f"<b>DNSMOS, {sampled} clip")[2].partition("</figure>")[0]
+    assert ('class="area"' in plot, "<circle" in plot) == (headline, not headline)
+    assert "data-cut" not in plot
     assert ("| DNSMOS | 1.000 | 3.000 |" in (tmp_path / "README.md").read_text()) == headline
 
 

@@ -4,27 +4,9 @@ import flows
 from configs.cleaning import CleanSettings
 from configs.loading import load_settings
 from flows.runtime.server import prefect_session
-from flows.runtime.workers import LocalWorkers, WorkFailed, attempt, result_of
 from tests.support.cleaning import Corpus, Diary
+from tests.support.direct import InlineWorkers, without_prefect
 from tests.support.enhancers import WATCHED
-
-
-class InlineWorkers(LocalWorkers):
-    """Two workers' worth of shards, run one at a time here: a process costs seconds to start."""
-
-    def __init__(self):
-        super().__init__([None])
-        self.count = 2
-
-    def warm_up(self, *_):
-        pass
-
-    def run(self, function, *arguments):
-        turn = self._idle.get()
-        try:
-            return result_of(attempt(function, *arguments))
-        finally:
-            self._idle.put(turn)
 
 
 @pytest.fixture(scope="package")
@@ -67,22 +49,11 @@ def clean(prefect, diary, monkeypatch):
 @pytest.fixture
 def clean_directly(diary, monkeypatch):
     """As `clean`, but the flow and its tasks are called as functions, and need no server."""
-    from flows.pipelines import clean as pipeline
-
-    def in_turn(task, items, arguments, workers, *_):
-        for item in items:
-            try:
-                yield item, task.fn(workers, *arguments(item))
-            except WorkFailed as failure:
-                yield item, failure
-
-    monkeypatch.setattr(pipeline, "spread", in_turn)
-    monkeypatch.setattr(pipeline, "open_workers", lambda _: InlineWorkers())
-    monkeypatch.setattr(pipeline, "create_markdown_artifact", lambda *_, **__: None)
+    flow = without_prefect(monkeypatch)
 
     def run(source, output, *overrides, config=None, plain=True):
         settings = settings_of(config, overrides, plain)
-        return pipeline.clean.fn(str(source), str(output), settings)
+        return flow(str(source), str(output), settings)
 
     return run
 

@@ -16,10 +16,10 @@ from enhancer.weights import checkpoint
 from flows.cleaning import job
 from flows.cleaning.steps.guard import Guard
 from flows.pipelines.clean import CleaningFailed
-from tests.flows.pipelines.clean.conftest import InlineWorkers
 from tests.flows.pipelines.clean.test_rows import load_dataset
 from tests.released.samples import unpack
 from tests.support.cleaning import dropped_of, rows_of
+from tests.support.direct import InlineWorkers
 
 
 @pytest.fixture
