@@ -10,8 +10,16 @@ from typing import Any, Protocol
 import yaml
 
 from catalogs.pages.markdown import fenced, front_matter, literal, table
+from catalogs.store.card_facts import columns_section, glance_section
 from catalogs.store.disclosure import model_label, shown_run
-from catalogs.store.statistics import amounts, fates, fates_by_language, score_title, telling_scores
+from catalogs.store.statistics import (
+    HEADLINE,
+    amounts,
+    fates,
+    fates_by_language,
+    score_title,
+    telling_scores,
+)
 
 CARD = "README.md"
 
@@ -49,9 +57,11 @@ def render_card(run: Mapping[str, Any], shards: Iterable[DataFile], repo: str | 
     sections = [
         f"# {literal(title)}",
         _summary(run),
+        glance_section(run),
         _usage(files, repo),
         _contents(run),
         _scores(run),
+        columns_section(run),
         _origin(source),
         _recipe(run),
     ]
@@ -128,8 +138,17 @@ def _summary(run: Mapping[str, Any]) -> str:
         f"{total.kept.clips:,} clips of speech ({total.kept.time}), prepared with speechwash. "
         f"{total.enhanced.clips:,} were processed by a speech enhancement model and "
         f"{total.original.clips:,} hold the original recording: the `outcome` column says which. "
-        "Columns ending in `_before` score the source's audio, and those ending in `_after` the "
-        "audio stored here (mono FLAC)."
+        f"{_headline(run)}Columns ending in `_before` score the source's audio, and those "
+        "ending in `_after` the audio stored here (mono FLAC)."
+    )
+
+
+def _headline(run: Mapping[str, Any]) -> str:
+    if not (score := run["scores"].get(HEADLINE)):
+        return ""
+    return (
+        f"Their mean predicted opinion score is {score['after']:.2f} out of 5, "
+        f"and was {score['before']:.2f} in the source. "
     )
 
 

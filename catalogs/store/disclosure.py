@@ -8,7 +8,16 @@ from typing import Any
 from catalogs.hash_sampling import short_hash
 from catalogs.store import schema
 
-_RUN_FACTS = ("speechwash", "tally", "scores", "models", "removed", "timings")
+_RUN_FACTS = (
+    "speechwash",
+    "tally",
+    "scores",
+    "models",
+    "removed",
+    "profile",
+    "step_columns",
+    "timings",
+)
 _SOURCE_FACTS = ("description", "revision", "licence", "citation", "url")
 # Numbers and switches are shown. Text may be a path, a token or a name, so only these are.
 _TEXT_SETTINGS = {
@@ -44,6 +53,7 @@ def shown_run(run: Mapping[str, Any]) -> dict[str, Any]:
     facts = {name: source.get(name) for name in _SOURCE_FACTS}
     return {
         **{name: run[name] for name in _RUN_FACTS if name in run},
+        "own_columns": sorted(own_columns(run)),
         "source": {"name": without_folders(source["name"]), **facts},
         "model": {"name": without_folders(model["name"]), "digest": model["digest"]},
         "settings": _shown_settings(run["settings"]),

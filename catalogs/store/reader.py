@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from catalogs.store.disclosure import own_columns
 from catalogs.store.folder import OutputError, OutputFolder
+from catalogs.store.profile import PROFILE, profile_of
 from catalogs.store.run_file import RUN, read_run
 from catalogs.store.schema import build_schema, is_score, widen
 from catalogs.store.shards import ROW_GROUP, Marker, ShardFile, distrust_files
@@ -154,6 +155,7 @@ def finished_run(
         **header,
         "finished": True,
         **summarise(marker.tally for marker in markers),
+        PROFILE: profile_of(marker.notes.get(PROFILE, {}) for marker in markers),
         "columns": widen(marker.columns for marker in markers),
         "files": {
             "data": [asdict(file) for marker in markers for file in marker.data],

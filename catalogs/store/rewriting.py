@@ -17,9 +17,10 @@ from catalogs.clip import Seconds
 from catalogs.store import schema, upgrade
 from catalogs.store.folder import WORK, OutputFolder
 from catalogs.store.ledger import digest_of
+from catalogs.store.profile import PROFILE, count_kept
 from catalogs.store.schema import ColumnTypes, Dropped, Kept
 from catalogs.store.shards import Marker, ShardFile, ShardWriter, distrust_files, write_table
-from catalogs.store.tally import add_to, tally_removed
+from catalogs.store.tally import Tally, add_to, tally_removed
 
 DAMAGED = f"{WORK}/damaged"
 UNKNOWN = ""  # The fingerprint of a row whose origin is in doubt. It is cleaned again if it can be.
@@ -74,10 +75,16 @@ class ClipWriter(ShardWriter):
         return super().commit()
 
 
+def read_table(folder: OutputFolder, file: ShardFile | None) -> pa.Table | None:
+    """None for a file that is missing or damaged."""
+    content = _content(folder, file)
+    return _table(content) if file and file.matches(content) else None
+
+
 def read_rows(folder: OutputFolder, file: ShardFile | None) -> list[dict[str, Any]]:
     """A file that is missing or damaged has no rows."""
-    content = _content(folder, file)
-    return _table(content).to_pylist() if file and file.matches(content) else []
+    table = read_table(folder, file)
+    return [] if table is None else table.to_pylist()
 
 
 def stored_clips(
@@ -174,20 +181,29 @@ def conforms(marker: Marker, columns: ColumnTypes) -> bool:
 
 
 def revised(
-    folder: OutputFolder, marker: Marker, columns: ColumnTypes, speakers: Mapping[str, str]
+    folder: OutputFolder,
+    marker: Marker,
+    columns: ColumnTypes,
+    speakers: Mapping[str, str],
+    copies: Mapping[str, str],
 ) -> Marker:
-    """Write the shard's data again, with these columns and speakers. The caller commits it."""
+    """Rewrite the shard's data with these columns, speakers and copies. The caller commits it."""
     files = []
+    counts: Tally = {}
     for file in marker.data:
         kept = [_kept(row, file) for row in read_rows(folder, file)]
         if len(kept) != file.rows:
             distrust_files(folder)
             raise OSError(f"{file.path} is damaged. The next run mends it.")
         rows = [replace(row, speaker=speakers.get(row.id, row.speaker)) for row in kept]
+        for row in rows:
+            row.columns[schema.DUPLICATE_OF] = copies.get(row.id)
+            add_to(counts, count_kept(row))
         table = schema.kept_table(rows, schema.build_schema(columns))
         about = {"language": file.language, "split": file.split, "seconds": file.seconds}
         files.append(write_table(folder, file.path.rpartition("-")[0], table, **about))
-    return replace(marker, data=files, columns=columns, uniform=True)
+    notes = marker.notes | {PROFILE: counts}
+    return replace(marker, data=files, columns=columns, uniform=True, notes=notes)
 
 
 def remove_replaced(folder: OutputFolder, old: Sequence[ShardFile], new: Marker) -> None:

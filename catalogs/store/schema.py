@@ -12,6 +12,7 @@ from catalogs.clip import Seconds
 
 FORMAT_VERSION = 2
 MODEL, TEXT_ORIGIN = "model", "text_origin"
+DUPLICATE_OF = "duplicate_of"
 
 FIXED = pa.schema(
     {

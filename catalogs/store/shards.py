@@ -14,6 +14,7 @@ from catalogs.clip import LONGEST_CLIP
 from catalogs.store import schema, upgrade
 from catalogs.store.checksums import verified, with_checksum
 from catalogs.store.folder import WORK, OutputFolder
+from catalogs.store.profile import PROFILE, count_kept
 from catalogs.store.schema import ColumnTypes, Dropped, Kept
 from catalogs.store.tally import Tally, add_to, tally_row
 
@@ -138,6 +139,7 @@ class ShardWriter:
         if isinstance(row, Dropped):
             self._dropped.append(row)
             return
+        add_to(self.marker.notes.setdefault(PROFILE, {}), count_kept(row))
         if self._seconds + row.duration > MAX_SECONDS:
             self._flush()
         self._kept.append(row)

@@ -9,6 +9,7 @@ from catalogs.clip import Seconds
 from catalogs.wording import spell_time
 
 FEWEST_SAMPLED = 10
+HEADLINE = "mos"
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,14 @@ Tally = Iterable[Mapping[str, Any]]
 
 
 def score_title(name: str) -> str:
-    return {"vqscore": "VQScore", "dnsmos": "DNSMOS"}.get(name, name)
+    return {"mos": "MOS", "vqscore": "VQScore", "dnsmos": "DNSMOS"}.get(name, name)
 
 
 def telling_scores(run: Mapping[str, Any]) -> dict[str, Any]:
-    """The scores of run.json, but for a mean over a handful of sampled clips."""
+    """The scores of run.json, the headline first, without means over a handful of clips."""
     fewest = max(1, min(FEWEST_SAMPLED, fates(run["tally"]).kept.clips / 2))
-    return {name: score for name, score in run["scores"].items() if score["clips"] >= fewest}
+    scores = sorted(run["scores"].items(), key=lambda item: item[0] != HEADLINE)
+    return {name: score for name, score in scores if score["clips"] >= fewest}
 
 
 def enhanced_by(run: Mapping[str, Any]) -> str:

@@ -42,6 +42,7 @@ class ShardSteps:
         self._due |= {s.name for s in steps if s.name in measured and measured[s.name]["awaiting"]}
         self._away: list[str] = []
         self._dropped_by: dict[str, str] = {}
+        self.audio_fingerprints: dict[str, bytes] = {}  # Those that were taken in this pass.
         declared = {name: kind for step in steps for name, kind in step.columns.items()}
         columns = schema.widen([job.columns, declared])
         self.columns = {n: kind for n, kind in columns.items() if n not in schema.FIXED.names}
@@ -102,6 +103,8 @@ class ShardSteps:
             self._dropped_by |= {clip.id: step.name for clip in clips if clip.problem}
 
     def _store(self, clip: AudioClip, fingerprint: str, maker: str) -> StoredClip:
+        if clip.audio_fingerprint:
+            self.audio_fingerprints[clip.id] = clip.audio_fingerprint
         if not clip.problem:
             return StoredClip(clip.kept(), fingerprint, maker)
         step = self._dropped_by.get(clip.id)
@@ -124,7 +127,9 @@ class ShardSteps:
         clip.waveform, clip.sample_rate = read_audio(row.audio)
         if any(step.needs_source for step in self._measurements if step.name in self._due):
             self._read_source(clip, listed, stored.fingerprint)
-        clip.columns = self._columns_of(listed, self._standing_columns(row, len(clip.original) > 0))
+        clip.columns = self._columns_of(
+            listed, self._standing_columns(row, listed, len(clip.original) > 0)
+        )
         return clip
 
     def _read_source(self, clip: AudioClip, listed: Clip, fingerprint: str) -> None:
@@ -134,7 +139,7 @@ class ShardSteps:
         with contextlib.suppress(UnreadableAudio):
             read_original(clip, self._job.settings.output)
 
-    def _standing_columns(self, row: Kept, has_source: bool) -> dict[str, object]:
+    def _standing_columns(self, row: Kept, listed: Clip, has_source: bool) -> dict[str, object]:
         """Without those of a measurement that has gone or is about to run, or the source's."""
         stale = self._job.columns.keys() - {schema.TEXT_ORIGIN}
         steps = {step.name: step for step in self._measurements}
@@ -143,7 +148,9 @@ class ShardSteps:
             if will_run or name not in steps:
                 stale |= set(earlier["columns"])
         # A new measurement's column may hold what the source had under that name.
-        stale |= {c for name in steps.keys() - self._earlier.keys() for c in steps[name].columns}
+        for step in (steps[name] for name in steps.keys() - self._earlier.keys()):
+            will_run = has_source or not step.needs_source
+            stale |= {name for name in step.columns if will_run or name in listed.columns}
         columns = row.columns | {"bandwidth": row.bandwidth}
         return {name: v for name, v in columns.items() if v is not None and name not in stale}
 

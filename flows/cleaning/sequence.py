@@ -12,6 +12,7 @@ from flows.cleaning.steps.embed_voice import EmbedVoice
 from flows.cleaning.steps.encode import Encode
 from flows.cleaning.steps.enhance import Enhance
 from flows.cleaning.steps.filter import Filter
+from flows.cleaning.steps.fingerprint import Fingerprint
 from flows.cleaning.steps.finish import Finish
 from flows.cleaning.steps.guard import Guard
 from flows.cleaning.steps.hear import Hear
@@ -26,6 +27,7 @@ STEPS: list[type[Step]] = [
     Finish,
     Rescore,
     Bandwidth,
+    Fingerprint,
     Filter,
     EmbedVoice,
     Encode,

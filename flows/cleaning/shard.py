@@ -14,7 +14,7 @@ from catalogs.store.lock import check_lease
 from catalogs.store.rewriting import ClipWriter, StoredClip
 from catalogs.store.run import PROGRESS
 from catalogs.store.shards import Marker, read_marker
-from flows.cleaning import voices
+from flows.cleaning import duplicates, voices
 from flows.cleaning.crashes import screened
 from flows.cleaning.job import Job, models_for
 from flows.cleaning.models import RECOGNISER, SPEAKER_ENCODER, uses_recogniser
@@ -37,7 +37,8 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
     stored = _standing_clips(folder, old, entries, job) if old else {}
     new = [entry.clip for entry in entries if entry.clip.id not in stored]
     has_unnamed = job.settings.speakers.cluster and bool(new or (old and voices.are_waiting(old)))
-    steps = ShardSteps(job, old.measured if old and stored else {}, has_unnamed)
+    measured = duplicates.standing_measurements(folder, old) if old and stored else {}
+    steps = ShardSteps(job, measured, has_unnamed)
 
     writer = ClipWriter(folder, shard, steps.columns)
     shortlist = examples.Shortlist(shards_in_all)
@@ -56,7 +57,8 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
                 shortlist.offer(result.row, *takes, clip.original_rate)
             yield result
 
-    places, kept = {id_: place for place, id_ in enumerate(planned)}, set()
+    places = {id_: place for place, id_ in enumerate(planned)}
+    kept: dict[str, str | None] = {}
     with screened(folder, f"shard-{shard}", new) as clips:
         updated = steps.update(
             [(e.clip, stored[e.clip.id]) for e in entries if e.clip.id in stored]
@@ -65,7 +67,7 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
             measured = replace(result, source_seconds=lengths[result.row.id])
             writer.add_clip(measured, cut_out[result.row.id])
             if isinstance(result.row, schema.Kept):
-                kept.add(result.row.id)
+                kept[result.row.id] = result.row.columns.get(schema.DUPLICATE_OF)
 
     ranked = shortlist.ranked()
     if old and stored:
@@ -74,6 +76,8 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
     check_lease(folder, job.lease)
     examples.store_examples(writer, ranked)
     voices.store(writer, embeddings)
+    prints = {i: p for i, p in duplicates.stored(folder, old).items() if i in stored} if old else {}
+    duplicates.store(writer, prints | steps.audio_fingerprints, planned, kept)
     writer.marker.measured = steps.measured()
     spent = old.notes.get("seconds", 0.0) if old and stored else 0.0
     writer.marker.notes["seconds"] = spent + time.monotonic() - started
@@ -164,11 +168,13 @@ def seconds_under_way(output: str) -> float:
     return sum(seconds or 0 for seconds in in_parallel(folder.read_json, folder.sizes(PROGRESS)))
 
 
-def revise_shard(job: Job, marker: Marker) -> Marker:
-    """Give a committed shard the output's columns, and names for its unnamed speakers."""
+def revise_shard(job: Job, marker: Marker, copies: duplicates.Copies) -> Marker:
+    """Give a committed shard the output's columns, its speakers' names and `duplicate_of`."""
     folder = OutputFolder(job.output)
     names = voices.names(folder, job.recipe, marker)
-    revised = voices.without_embeddings(rewriting.revised(folder, marker, job.columns, names))
+    revised = rewriting.revised(folder, marker, job.columns, names, copies)
+    revised = voices.without_embeddings(revised)
+    revised.notes |= duplicates.note(copies)
     check_lease(folder, job.lease)
     revised.commit(folder)
     rewriting.remove_replaced(folder, marker.files, revised)

@@ -47,6 +47,7 @@ class AudioClip:
     outcome: str = "enhanced"
     reason: str | None = None  # Why the original is kept.
     guard: str | None = None
+    audio_fingerprint: bytes | None = None  # Of the original, to find its copies by.
     voice: np.ndarray | None = None  # An embedding, where the speaker is yet to be named.
 
     @classmethod
@@ -135,3 +136,8 @@ class Measurement(Step):
 
     needs_source = False
     reads_columns = False  # If so, it runs again when a measurement before it changes or goes.
+
+
+def rounded(value: float | None, digits: int) -> float | None:
+    """Further digits would only tell one processor from another."""
+    return None if value is None else round(float(value), digits)

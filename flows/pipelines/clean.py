@@ -20,6 +20,7 @@ from catalogs.store import ledger, rewriting, schema
 from catalogs.store.folder import OutputFolder
 from catalogs.store.lock import check_lease, lease
 from catalogs.store.planner import MIN_SECONDS, Changes, Planner
+from catalogs.store.profile import PROFILE
 from catalogs.store.recipe import Choices
 from catalogs.store.run import ATTEMPTS, REPORT, CleaningRun, check_destination
 from catalogs.store.safeguards import Scope
@@ -29,7 +30,7 @@ from configs.cleaning import CleanSettings
 from configs.errors import SpeechwashError
 from configs.user_code import UserFunction
 from enhancer.inference.loading import SHIPPED_MODELS
-from flows.cleaning import shard, voices
+from flows.cleaning import duplicates, shard, voices
 from flows.cleaning.job import Job, ModelFacts, fetch_aligner
 from flows.cleaning.models import needs_transcripts
 from flows.cleaning.plan import offer_clips, offer_pieces, probe_lengths, uncut
@@ -64,8 +65,8 @@ def clean_shard(workers: Workers, job: Job, name: str, shards_in_all: int) -> Ma
 
 
 @_task()
-def revise_shard(workers: Workers, job: Job, marker: Marker) -> Marker:
-    return workers.run(shard.revise_shard, job, marker)
+def revise_shard(workers: Workers, job: Job, marker: Marker, copies: duplicates.Copies) -> Marker:
+    return workers.run(shard.revise_shard, job, marker, copies)
 
 
 @hiding_secrets
@@ -121,6 +122,7 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
                 shards_updated,
                 outdated_clips(job, markers),
                 sorted(run.inventory.mended),
+                cleaned.run[PROFILE],
             )
             create_markdown_artifact(summary.markdown(), key="speechwash-clean")
             if not summary.kept:
@@ -229,13 +231,20 @@ def _clean(
 
 
 def _revise(markers: list[Marker], job: Job, workers: Workers, model: ModelFacts) -> list[Marker]:
-    """What takes the whole corpus to know: its columns, and who its speakers are."""
+    """What takes the whole corpus to know: its columns, its speakers and its copies."""
     job = replace(job, columns=schema.widen(marker.columns for marker in markers))
     if model.speaker_threshold is not None and any(map(voices.are_waiting, markers)):
         similarity = job.settings.speakers.similarity or model.speaker_threshold
         voices.learn(OutputFolder(job.output), job.recipe, markers, similarity)
-    due = [m for m in markers if voices.are_waiting(m) or not rewriting.conforms(m, job.columns)]
-    revised = _each(revise_shard, "Finishing", due, lambda marker: (marker,), job, workers)
+    copies = duplicates.find(OutputFolder(job.output), markers)
+    due = [
+        marker
+        for marker in markers
+        if voices.are_waiting(marker)
+        or not rewriting.conforms(marker, job.columns)
+        or not duplicates.are_written(marker, copies[marker.shard])
+    ]
+    revised = _each(revise_shard, "Finishing", due, lambda m: (m, copies[m.shard]), job, workers)
     by_name = {marker.shard: marker for marker in revised}
     return [by_name.get(marker.shard, marker) for marker in markers]
 

@@ -1,7 +1,7 @@
 """What a run of `clean` tells its user."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from catalogs.pages.markdown import fenced
@@ -27,6 +27,7 @@ class Summary:
     shards_updated: int = 0  # Their rows were kept, and given what they lacked.
     outdated: int = 0  # Clips that earlier weights or steps made.
     mended: Sequence[str] = ()  # The output's files that were found damaged or missing.
+    profile: Mapping[str, Any] = field(default_factory=dict)  # As in run.json.
     published: object = None
 
     @property
@@ -45,6 +46,7 @@ class Summary:
             ("Original", f"{counted(total.original.clips)}{self.reasons('original')}"),
             ("Dropped", f"{counted(total.dropped.clips)}{self.reasons('dropped')}"),
             *((score_title(name), _change(score)) for name, score in self.scores.items()),
+            *([("Found", self._found())] if self._found() else []),
             *([("Outdated", self._outdated())] if self.outdated else []),
             *([("Mended", self._mended())] if self.mended else []),
             ("Dataset", self.output),
@@ -64,6 +66,15 @@ class Summary:
         ]
         more = ", and others" if len(found) > _REASONS else ""
         return f": {', '.join(found[:_REASONS])}{more}" if found else ""
+
+    def _found(self) -> str:
+        kinds = {
+            "copies": "duplicating an earlier one",
+            "music": "with music",
+            "overlap": "with overlapping voices",
+        }
+        found = (kind for kind in kinds if kind in self.profile)
+        return ", ".join(f"{counted(self.profile[kind]['clips'])} {kinds[kind]}" for kind in found)
 
     def _outdated(self) -> str:
         return (

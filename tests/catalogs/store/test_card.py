@@ -71,3 +71,31 @@ def test_the_licence_is_one_that_the_hub_takes(tmp_path, licence, fields):
     cleaned_output(tmp_path, source=SOURCE | {"licence": licence})
     header = DatasetCard.load(tmp_path / "README.md").data
     assert (header.license, header.get("license_name"), header.get("license_link")) == fields
+
+
+def test_a_stranger_learns_what_is_here_and_what_a_machine_made(tmp_path):
+    measured = {"mos_before": 3.0, "mos_after": 4.25, "snr_before": 20.0, "c50_before": 12.0}
+    rows = [
+        {"id": "a", "speaker": "Ann Lee", "bandwidth_before": 4000.0, "text_origin": "machine"},
+        {"id": "b", "speaker": "Ann Lee", "bandwidth_before": 7900.0, "music_before": 0.5},
+        {"id": "c", "speaker": "Bo", "bandwidth_before": 8000.0, "diagnosis": "private"},
+        {"id": "d", "text": None, "bandwidth_before": 8000.0},
+    ]
+    rows = [row | measured for row in rows]
+    cleaned_output(tmp_path, rows, rows_per_shard=1, source_columns=["diagnosis"])
+    card = (tmp_path / "README.md").read_text()
+    for fact in (
+        "opinion score is 4.25 out of 5, and was 3.00",
+        "Speakers: 2, with up to 1 s each. They are as the source names them. No speaker is known",
+        "2 clips with the source's transcript, 1 clip transcribed by a machine, 1 clip without",
+        "synthetic in 1 clip (25% of the time), on average from 4.0 to 8.0 kHz",
+        "SNR of 20 dB and C50 of 12 dB, by estimate. Music was found in 1 clip",
+        "| `snr_before` | Estimated",
+    ):
+        assert fact in card
+    assert card.index("| MOS |") < card.index("| VQScore |")
+    assert not any(word in card for word in ("Ann", "diagnosis", "`pitch`"))
+    assert "Ann" not in (tmp_path / "run.json").read_text()
+
+    cleaned_output(tmp_path, rows, settings={"speakers": {"cluster": True}})
+    assert "a model grouped the clips by voice" in (tmp_path / "README.md").read_text()

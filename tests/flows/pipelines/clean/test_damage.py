@@ -255,4 +255,7 @@ def test_an_output_of_the_first_release_is_mended_too(clean_directly, tmp_path, 
     )
     model = {"model": open_output(out).run["recipe"]["first_model"]}
     assert summary.changes.new == 0
-    assert rows_of(out) == {i: r | model | {"source_model": r["model"]} for i, r in old.items()}
+    rows = rows_of(out)
+    assert rows.keys() == old.keys()
+    for id_, row in old.items():
+        assert rows[id_].items() >= (row | model | {"source_model": row["model"]}).items()

@@ -62,9 +62,10 @@ def test_an_output_of_the_first_release_grows_with_new_weights(
     summary = clean()
     rows = rows_of(out)
     assert (summary.changes.new, summary.changes.changed, summary.shards_cleaned) == (1, 0, 1)
-    assert {id_: rows[id_] for id_ in old} == {
-        id_: row | {"model": old_model, "source_model": row["model"]} for id_, row in old.items()
-    }
+    for id_, row in old.items():
+        as_it_was = row | {"model": old_model, "source_model": row["model"]}
+        assert rows[id_].items() >= as_it_was.items()
+    assert rows[rows["new"]["duplicate_of"]]["source"] == "1.flac"
     assert rows["new"]["model"].startswith("compact@") and rows["new"]["model"] != old_model
     assert dropped_of(out) == old_dropped and open_output(out).source_columns == ["source_model"]
     assert "7 clips, made by earlier weights or steps; --redo brings" in summary.text()
