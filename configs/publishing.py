@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from configs.loading import Names, Settings
+from configs.loading import Names
+from configs.selection import SelectionSettings
 
 
 def _hub_id(name: str) -> str:
@@ -15,7 +16,7 @@ def _hub_id(name: str) -> str:
     return name
 
 
-class PublishSettings(Settings):
+class PublishSettings(SelectionSettings):
     """There is no setting for the token, so that it is never stored or logged with these."""
 
     repo: Annotated[str, AfterValidator(_hub_id)] | None = None

@@ -14,6 +14,7 @@ from pydantic import (
 from configs.judges import DEFAULT_SPEAKER_MODEL, RecogniserSettings
 from configs.loading import Settings
 from configs.models import Device
+from configs.selection import SelectionSettings
 from configs.sources import SourceSettings
 
 
@@ -89,6 +90,7 @@ class TtsSettings(Settings):
     seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)  # A model an arm each.
     device: Device = "auto"
     source: SourceSettings = SourceSettings()  # For corpora whose cleaning left no record.
+    selection: SelectionSettings = SelectionSettings()  # Of the clips of an output of `clean`.
     data: DataSettings = DataSettings()
     codec: CodecSettings = CodecSettings()
     model: ModelSettings = ModelSettings()

@@ -16,7 +16,7 @@ from catalogs.store.folder import OutputFolder
 from configs.loading import FORMAT_VERSION
 from configs.tts import TtsSettings
 from tts_eval.clips import ENHANCED, ORIGINAL, PairedClip
-from tts_eval.files import ExperimentError, read_json, write_if_changed, write_json
+from tts_eval.files import ExperimentError, fingerprint, read_json, write_if_changed, write_json
 
 RECORD, _SETTINGS, _CLIPS = "experiment.json", "settings.yaml", "clips.jsonl"
 
@@ -40,6 +40,12 @@ def saved_settings(folder: Path) -> Path | None:
     return folder / _SETTINGS if ours else None
 
 
+def selection_digest(settings: TtsSettings) -> str | None:
+    """A condition may hold names, and the record goes into results that are shared."""
+    choices = settings.selection.choices()
+    return fingerprint(choices) if choices else None
+
+
 class Experiment:
     def __init__(self, folder: Path, settings: TtsSettings) -> None:
         self.folder, self.settings = folder, settings
@@ -56,6 +62,10 @@ class Experiment:
         if record["data"] != self.settings.data.model_dump(mode="json"):
             raise ExperimentError(
                 f"{self.folder} has other data settings. Run `speechwash tts pair` again."
+            )
+        if record.get("selection") != selection_digest(self.settings):
+            raise ExperimentError(
+                f"{self.folder} has another selection. Run `speechwash tts pair` again."
             )
         return record
 

@@ -142,13 +142,18 @@ def _empty_folder(path: Path) -> Iterator[Path]:
 
 def _check_replaceable(root: Path, old: Log, request: dict[str, Any]) -> None:
     present = [name for name in old.digests if (root / name).is_file()]
-    if present and old.request != request:
+    if present and _given(old.request or {}) != _given(request):
         raise ExportError(f"{root} holds a different export. {_FIX}")
     known = [name for name in present if old.digests[name]]
     digests = in_threads(file_digest, (root / name for name in known), usable_cores())
     for name, digest in zip(known, digests, strict=True):
         if digest not in old.digests[name]:
             raise _edited(root / name)
+
+
+def _given(request: dict[str, Any]) -> dict[str, Any]:
+    """An older log does not list the newer settings."""
+    return {name: value for name, value in request.items() if value}
 
 
 def _check_nothing_is_lost(root: Path, old: Log, stale: list[str], begun: int) -> None:

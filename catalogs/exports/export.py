@@ -4,10 +4,11 @@ import hashlib
 import io
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import soundfile
 
@@ -15,10 +16,24 @@ from catalogs.audio.encode import fit_full_scale, flac_bytes, to_pcm16, wav_byte
 from catalogs.audio.resample import resample
 from catalogs.exports.destination import building
 from catalogs.exports.errors import ExportError
-from catalogs.exports.layouts import AudioFile, AudioFolder, Layout, Lhotse, LjSpeech
+from catalogs.exports.layouts import (
+    SPOKEN,
+    AudioFile,
+    AudioFolder,
+    Contents,
+    Layout,
+    Lhotse,
+    LjSpeech,
+    Row,
+)
 from catalogs.exports.nemo import Nemo
 from catalogs.exports.piper import Piper
-from catalogs.selection.clips import Row, Selection, select
+from catalogs.selection.clips import Selection, select, table_for
+from catalogs.selection.conditions import identifier
+from catalogs.selection.errors import check_known
+from catalogs.selection.pieces import read_pieces
+from catalogs.selection.rules import has_own
+from catalogs.selection.table import table_names
 from catalogs.store.disclosure import shown_row
 from catalogs.store.ledger import digest_of
 from catalogs.store.reader import CleanedCorpus, open_output
@@ -49,16 +64,15 @@ def export(
     settings: ExportSettings,
     on_progress: Callable[[float, float], None] = lambda done, total: None,
 ) -> Export:
-    """Write the clips that pass the filters. Progress is in seconds of audio."""
+    """Write the selected clips. Progress is in seconds of audio."""
     corpus = open_output(out)
     root = _destination_root(corpus, dest)
-    kind = LAYOUTS[settings.format]
-    selection = select(corpus, settings, kind.needs_text)
-    origin = digest_of([ascii(corpus.folder.location)])  # An export is shared: it holds no path.
-    request = {"of": origin, **settings.model_dump(mode="json", exclude={"overwrite"})}
+    selection, contents = plan_export(corpus, settings)
+    request = _request(corpus, settings)
     threads = min(_MOST_THREADS, usable_cores())
     with building(root, request, settings.overwrite) as to, ThreadPoolExecutor(threads) as pool:
-        layout = kind(to, selection, _carried_columns(corpus, settings))
+        selection.remember_splits()
+        layout = LAYOUTS[settings.format](to, contents)
         writing: deque[tuple[Row, Future[AudioFile]]] = deque()
         done = 0.0
 
@@ -72,25 +86,54 @@ def export(
                 done += row["duration"]
                 on_progress(done, selection.seconds)
 
-        for row in corpus.rows(shards=selection.shards):
-            if selection.objection(row) is None:
-                row = shown_row(row)
-                name = to.reserve_audio(layout.audio_folder(row), row["id"], layout.suffix)
-                job = (row["audio"]["bytes"], to.staging, name, settings.sample_rate)
-                writing.append((row, pool.submit(_write, *job)))
-                index_all_but(4 * threads)
+        for row in _rows(selection):
+            name = to.reserve_audio(layout.audio_folder(row), row["id"], layout.suffix)
+            job = (row["audio"]["bytes"], to.staging, name, settings.sample_rate)
+            writing.append((row, pool.submit(_write, *job)))
+            index_all_but(4 * threads)
         index_all_but(0)
         layout.finish()
-    return Export(selection, layout.notes() + _reverted_note(selection))
+    return Export(selection, layout.notes())
 
 
-def _reverted_note(selection: Selection) -> list[str]:
-    if not selection.reverted or selection.settings.outcome:
-        return []
-    return [
-        f"The guard left {selection.reverted:,} of them unenhanced. "
-        "--outcome enhanced leaves those out."
-    ]
+def plan_export(corpus: CleanedCorpus, settings: ExportSettings) -> tuple[Selection, Contents]:
+    """What would be written."""
+    names, kind = table_names(corpus), LAYOUTS[settings.format]
+    check_known("column", settings.columns, names)
+    carried = _carried_columns(corpus, settings)
+    watched = carried if kind.minds_gaps else []
+    columns = ["sample_rate", *["text"] * kind.needs_text, *(names[name] for name in watched)]
+    with table_for(corpus, settings, columns) as table:
+        selection = select(table, settings, kind.needs_text)
+
+        def distinct(sql: str) -> set[Any]:
+            return set(table.query(f"SELECT DISTINCT {sql} FROM selected")[0].to_pylist())
+
+        contents = Contents(
+            selection.clips,
+            distinct("speaker"),
+            {piece.language for piece in selection.pieces},
+            set(selection.splits),
+            {settings.sample_rate} if settings.sample_rate else distinct("sample_rate"),
+            carried,
+            settings.columns,
+            {name for name in watched if True in distinct(f"{identifier(names[name])} IS NULL")},
+            has_own(corpus, SPOKEN),
+        )
+    return selection, contents
+
+
+def _rows(selection: Selection) -> Iterator[Row]:
+    for piece, table in read_pieces(selection.corpus, selection.pieces):
+        for row in table.to_pylist():
+            yield shown_row(row) | {"split": piece.split}
+
+
+def _request(corpus: CleanedCorpus, settings: ExportSettings) -> dict[str, Any]:
+    """An export is shared, so its log holds digests of the output's path and of the condition."""
+    asked = settings.model_dump(mode="json", exclude={"overwrite"})
+    where = settings.where and digest_of([ascii(settings.where)])
+    return {"of": digest_of([ascii(corpus.folder.location)]), **asked, "where": where}
 
 
 def _destination_root(corpus: CleanedCorpus, dest: str | os.PathLike[str]) -> Path:

@@ -4,14 +4,17 @@ import json
 import math
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 from catalogs.exports.destination import Destination
-from catalogs.selection.clips import Row, Selection
 from catalogs.store.schema import is_score
 
+Row = Mapping[str, Any]
+
+SPOKEN = "text_spoken"
 UNKNOWN_SPEAKER = "unknown"
 # The folder names that `datasets` takes for splits. It leaves out any other folder, silently.
 _KNOWN_SPLITS = {
@@ -36,13 +39,28 @@ class AudioFile:
         return self.samples / self.rate
 
 
+@dataclass(frozen=True)
+class Contents:
+    """What a layout must know of the clips before it gets the first."""
+
+    clips: int
+    speakers: set[str | None]
+    languages: set[str]
+    splits: set[str]
+    rates: set[int]
+    carried: Sequence[str]  # Columns beyond those that the format defines.
+    named: Sequence[str]  # Those of them that the user asked for.
+    gaps: set[str]  # Those in which some clip has no value, for a layout that minds.
+    has_spoken_text: bool
+
+
 class Layout(ABC):
     suffix = ".flac"  # The stored bytes, copied.
     needs_text = False
+    minds_gaps = False
 
-    def __init__(self, destination: Destination, selection: Selection, carried: list[str]) -> None:
-        self.destination, self.selection = destination, selection
-        self.carried = carried  # Columns beyond those that the format defines.
+    def __init__(self, destination: Destination, contents: Contents) -> None:
+        self.destination, self.contents = destination, contents
 
     def audio_folder(self, row: Row) -> str:
         return "audio"
@@ -60,8 +78,16 @@ class Layout(ABC):
     def _write_json(self, name: str, entry: dict[str, Any]) -> None:
         self.destination.index(name).write(json.dumps(entry, ensure_ascii=False) + "\n")
 
+    def _spoken(self, row: Row) -> str:
+        return (self.contents.has_spoken_text and row[SPOKEN]) or row["text"] or ""
+
+    def _normalised(self, row: Row) -> dict[str, str]:
+        """NeMo takes this as it stands, so it is absent where NeMo has to normalise the text."""
+        is_known = self.contents.has_spoken_text and row[SPOKEN]
+        return {"normalized_text": row[SPOKEN]} if is_known else {}
+
     def _extras(self, row: Row) -> dict[str, Any]:
-        values = {name: row[name] for name in self.carried if row[name] is not None}
+        values = {name: row[name] for name in self.contents.carried if row[name] is not None}
         return {k: v for k, v in values.items() if not isinstance(v, float) or math.isfinite(v)}
 
 
@@ -81,13 +107,16 @@ class Lhotse(Layout):
         }
         span = {"id": row["id"], "start": 0, "duration": audio.duration, "channel": 0}
         labels = {name: row[name] for name in ("text", "speaker", "language") if row[name]}
-        supervision = {**span, "recording_id": row["id"], **labels, "custom": self._extras(row)}
+        custom = self._extras(row) | self._normalised(row)
+        supervision = {**span, "recording_id": row["id"], **labels, "custom": custom}
         cut = {**span, "supervisions": [supervision], "recording": recording, "type": "MonoCut"}
         for kind, entry in ("recordings", recording), ("supervisions", supervision), ("cuts", cut):
             self._write_json(f"{kind}_{row['split']}.jsonl.gz", entry)
 
 
 class AudioFolder(Layout):
+    minds_gaps = True
+
     def audio_folder(self, row: Row) -> str:
         return _split_folder(row["split"])
 
@@ -97,11 +126,13 @@ class AudioFolder(Layout):
             **{name: row[name] or "" for name in ("id", "text", "speaker", "language", "split")},
             "duration": audio.duration,
         }
+        if self.contents.has_spoken_text:
+            entry[SPOKEN] = self._spoken(row)
         # `datasets` takes a column's type from its first rows, so no value may be missing.
-        for name in self.carried:
-            if name not in self.selection.gaps:
+        for name in self.contents.carried:
+            if name not in self.contents.gaps:
                 entry.setdefault(name, row[name])
-            elif name in self.selection.settings.columns or not is_score(name):
+            elif name in self.contents.named or not is_score(name):
                 entry.setdefault(name, "" if row[name] is None else str(row[name]))
         self._write_json(f"{self.audio_folder(row)}/metadata.jsonl", entry)
 
@@ -109,7 +140,7 @@ class AudioFolder(Layout):
         return [
             f"`datasets` knows no split '{split}', and loads its clips as "
             f"{_split_folder(split).partition('_')[0]}. The split column tells them apart."
-            for split in sorted(self.selection.splits)
+            for split in sorted(self.contents.splits)
             if _split_folder(split) != split
         ]
 
@@ -124,7 +155,7 @@ class OneTable(Layout):
         return "wavs"
 
     def notes(self) -> list[str]:
-        return _mixed("split", self.selection.splits) + _mixed("language", self.selection.languages)
+        return _mixed("split", self.contents.splits) + _mixed("language", self.contents.languages)
 
 
 class LjSpeech(OneTable):
@@ -134,13 +165,14 @@ class LjSpeech(OneTable):
 
     def add(self, row: Row, audio: AudioFile) -> None:
         self._bars += "|" in row["text"]
-        text = one_line(row["text"]).replace("|", "\N{FULLWIDTH VERTICAL LINE}")
-        line = f"{PurePosixPath(audio.name).stem}|{text}|{text}\n"
+        texts = (one_line(text) for text in (row["text"], self._spoken(row)))
+        text, spoken = (text.replace("|", "\N{FULLWIDTH VERTICAL LINE}") for text in texts)
+        line = f"{PurePosixPath(audio.name).stem}|{text}|{spoken}\n"
         self.destination.index("metadata.csv").write(line)
 
     def notes(self) -> list[str]:
-        notes = super().notes() + _mixed("speaker", self.selection.speakers)
-        notes += _mixed("sample-rate", self.selection.rates)
+        notes = super().notes() + _mixed("speaker", self.contents.speakers)
+        notes += _mixed("sample-rate", self.contents.rates)
         if self._bars:
             notes.append(f"A | in {self._bars:,} of the texts became a full-width bar (U+FF5C).")
         return notes

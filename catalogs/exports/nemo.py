@@ -5,8 +5,7 @@ import tempfile
 from typing import Any
 
 from catalogs.exports.destination import Destination
-from catalogs.exports.layouts import UNKNOWN_SPEAKER, AudioFile, Layout
-from catalogs.selection.clips import Row, Selection
+from catalogs.exports.layouts import UNKNOWN_SPEAKER, AudioFile, Contents, Layout, Row
 from catalogs.wording import counted
 
 SPEAKERS = "speakers.json"
@@ -20,8 +19,8 @@ class Nemo(Layout):
     `TTSDataset` takes the path and the speaker as they stand, so those are absolute and a number.
     """
 
-    def __init__(self, destination: Destination, selection: Selection, carried: list[str]) -> None:
-        super().__init__(destination, selection, carried)
+    def __init__(self, destination: Destination, contents: Contents) -> None:
+        super().__init__(destination, contents)
         # Numbered as they come, so that the numbers last as the corpus grows.
         self._speakers: dict[str, int] = {}
         self._latest: dict[tuple[str, str], _Context] = {}  # For each split and speaker.
@@ -38,6 +37,7 @@ class Nemo(Layout):
             "speaker": speaker,
             "language": row["language"],
             "id": row["id"],
+            **self._normalised(row),
         }
         extras = {k: v for k, v in self._extras(row).items() if k not in entry}
         self._speakers.setdefault(speaker, len(self._speakers))
@@ -79,7 +79,7 @@ class Nemo(Layout):
     @property
     def _is_mixed(self) -> bool:
         """A TTS must not meet a clip without text. A corpus of only those is for a codec."""
-        return 0 < self._untranscribed < self.selection.clips
+        return 0 < self._untranscribed < self.contents.clips
 
     def _context(self, split: str, entry: dict[str, Any]) -> dict[str, Any]:
         """The speaker's clip before this one. Magpie cannot batch clips with and without one."""

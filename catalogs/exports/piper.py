@@ -9,8 +9,7 @@ from pathlib import PurePosixPath
 import yaml
 
 from catalogs.exports.destination import Destination
-from catalogs.exports.layouts import UNKNOWN_SPEAKER, AudioFile, OneTable, one_line
-from catalogs.selection.clips import Row, Selection
+from catalogs.exports.layouts import UNKNOWN_SPEAKER, AudioFile, Contents, OneTable, Row, one_line
 
 CONFIG = "piper.yaml"
 _USUAL_RATE = 22_050
@@ -30,15 +29,15 @@ _OTHER_NAMES = {"en": _ENGLISH, "en-gb": "en", "zh": "cmn", "no": "nb", "es-mx":
 class Piper(OneTable):
     """Piper reads `id|text` or `id|speaker|text` as CSV, quotes and all."""
 
-    def __init__(self, destination: Destination, selection: Selection, carried: list[str]) -> None:
-        super().__init__(destination, selection, carried)
+    def __init__(self, destination: Destination, contents: Contents) -> None:
+        super().__init__(destination, contents)
         self._languages: Counter[str] = Counter()
         self._speakers: set[str] = set()
         self._labels = hashlib.sha256()
 
     def add(self, row: Row, audio: AudioFile) -> None:
         speaker = one_line(row["speaker"] or UNKNOWN_SPEAKER)
-        labels = [speaker] * (len(self.selection.speakers) > 1) + [one_line(row["text"])]
+        labels = [speaker] * (len(self.contents.speakers) > 1) + [one_line(self._spoken(row))]
         table = csv.writer(
             self.destination.index("metadata.csv"), delimiter="|", lineterminator="\n"
         )
@@ -48,7 +47,7 @@ class Piper(OneTable):
         self._labels.update(ascii(labels).encode())
 
     def finish(self) -> None:
-        rates, voice = self.selection.rates, _espeak_voice(self._language) or _ENGLISH
+        rates, voice = self.contents.rates, _espeak_voice(self._language) or _ENGLISH
         # Piper finds a cached clip by its row number and first words, whatever the audio is now.
         content = self._labels.copy()
         content.update(f"{self.destination.audio_digest} {voice}".encode())

@@ -14,6 +14,8 @@ from catalogs.pages.markdown import front_matter
 from catalogs.publishing.packing import PACK_NAME, Pack
 from catalogs.publishing.release import STAMP, PublishError, Release, Terms, target_repo
 from catalogs.publishing.remote import Remote
+from catalogs.selection.conditions import parse_conditions
+from catalogs.selection.statement import summary_lines
 from catalogs.store.card import CARD
 from configs.publishing import PublishSettings
 
@@ -38,16 +40,18 @@ class Published:
     uploaded: int  # Files of data or weights.
     removed: int
     commits: int
+    notes: Sequence[str] = ()  # On the selection.
 
     def __str__(self) -> str:
         where = f"{self.url} ({'public' if self.public else 'private'})"
-        if not self.commits:
-            return f"{where} is up to date."
-        return f"Published to {where}. Files uploaded: {self.uploaded}, removed: {self.removed}."
+        files = f"Files uploaded: {self.uploaded}, removed: {self.removed}."
+        result = f"Published to {where}. {files}" if self.commits else f"{where} is up to date."
+        return "\n".join([result, *self.notes])
 
 
 def check_access(settings: PublishSettings, provenance: Mapping[str, Any]) -> None:
     """Fail now, not after hours of cleaning. Makes the repository, empty, where there is none."""
+    parse_conditions(settings.where or "")
     _admit(target_repo(settings), Terms.of_source(provenance), settings)
 
 
@@ -58,6 +62,8 @@ def publish(
 ) -> Published:
     """Upload what the Hub lacks, switch the card in one commit, and remove what is stale."""
     remote = _admit(release.repo, release.terms, settings)
+    if release.selection:
+        release.selection.remember_splits()
     stamp = json.dumps({"format_version": FORMAT_VERSION, "source": release.terms.name}).encode()
     notes = remote.read(CARD).partition(NOTES.encode())[2] or b"\n"
     wanted = {**release.files, CARD: f"{release.card}\n{NOTES}".encode() + notes, STAMP: stamp}
@@ -91,7 +97,8 @@ def publish(
         remote.make_public()
     sent = len(missing) + len(changed.keys() & release.files.keys())
     head = remote.head
-    return Published(release.repo.url, head.sha, not head.private, sent, len(stale), commits)
+    said = summary_lines(release.selection) if release.selection else []
+    return Published(release.repo.url, head.sha, not head.private, sent, len(stale), commits, said)
 
 
 def _admit(repo: Repo, terms: Terms, settings: PublishSettings) -> Remote:

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,10 +13,13 @@ from huggingface_hub import ModelCard
 from catalogs.hub.client import Repo
 from catalogs.hub.models import WEIGHTS
 from catalogs.pages.markdown import fenced, front_matter, literal
-from catalogs.publishing.packing import Pack, concealing, plan_packs
+from catalogs.publishing.contents import selected_sums, summed_columns
+from catalogs.publishing.packing import Pack, plan_packs
+from catalogs.selection.clips import Selection, select, table_for
+from catalogs.selection.statement import card_section, dry_run_text
+from catalogs.selection.table import ClipTable
 from catalogs.store.card import CARD, licence_fields, licence_slug, render_card
-from catalogs.store.disclosure import without_folders
-from catalogs.store.folder import in_parallel
+from catalogs.store.disclosure import shown_row, without_folders
 from catalogs.store.reader import CleanedCorpus
 from configs.errors import SpeechwashError
 from configs.publishing import PublishSettings
@@ -71,6 +74,7 @@ class Release:
     files: Mapping[str, bytes] = field(default_factory=dict)  # Switched together with the card.
     columns: Sequence[str] = ()
     withheld: Sequence[str] = ()  # The source's columns that stay behind.
+    selection: Selection | None = None
 
     def describe(self) -> str:
         sizes = [
@@ -82,6 +86,8 @@ class Release:
             lines.append(f"Columns: {', '.join(self.columns)}")
         if self.withheld:
             lines.append(f"Left out, unless named in --columns: {', '.join(self.withheld)}")
+        if self.selection:
+            lines.append(dry_run_text(self.selection))
         return "\n".join(lines)
 
 
@@ -92,9 +98,7 @@ def target_repo(settings: PublishSettings, kind: Literal["dataset", "model"] = "
 
 
 def dataset_release(corpus: CleanedCorpus, settings: PublishSettings) -> Release:
-    repo, shards, full = target_repo(settings), corpus.shards(), corpus.schema
-    if not shards:
-        raise PublishError(f"{corpus.folder} holds no clips, so there is nothing to publish.")
+    repo, full = target_repo(settings), corpus.schema
     for name in settings.columns:
         if name not in full.names:
             nearest = difflib.get_close_matches(name, corpus.source_columns, n=3, cutoff=0)
@@ -102,12 +106,26 @@ def dataset_release(corpus: CleanedCorpus, settings: PublishSettings) -> Release
             raise PublishError(f"The output has no column '{name}'. {hint}")
     withheld = [name for name in corpus.source_columns if name not in settings.columns]
     schema = pa.schema([column for column in full if column.name not in withheld], full.metadata)
-    packs = plan_packs(corpus, shards, schema, settings.shard_megabytes * 1e6)
-    packs = list(in_parallel(concealing, packs))
     source = corpus.run["source"]
     run = corpus.run | {"source": source | {"licence": settings.licence or source.get("licence")}}
-    card = render_card(run, packs, repo.name)
-    return Release(repo, Terms.of_source(source), card, packs, {}, schema.names, withheld)
+    with table_for(corpus, settings, ["source", *summed_columns(corpus)]) as table:
+        selection, revealing = select(table, settings), _revealing_files(table)
+        if selection.left_out or not all(piece.is_the_file for piece in selection.pieces):
+            run |= selected_sums(table)
+    packs = [
+        replace(pack, conceals=any(piece.file.path in revealing for piece in pack.pieces))
+        for pack in plan_packs(corpus, selection.pieces, schema, settings.shard_megabytes * 1e6)
+    ]
+    card = render_card(run, packs, repo.name, card_section(selection, schema.names))
+    terms = Terms.of_source(source)
+    return Release(repo, terms, card, packs, {}, schema.names, withheld, selection)
+
+
+def _revealing_files(table: ClipTable) -> set[str]:
+    """Those whose rows name folders outside the corpus, which only `..` or `~` leads to."""
+    leaves = "regexp_matches(id || source, '[.][.]|~')"
+    rows = table.query(f"SELECT _place, id, source FROM clips WHERE {leaves}").to_pylist()
+    return {table.locate(row["_place"])[0].path for row in rows if shown_row(row) != row}
 
 
 def model_weights(location: str) -> Path | None:
@@ -121,6 +139,8 @@ def model_weights(location: str) -> Path | None:
 def model_release(weights: Path, settings: PublishSettings) -> Release:
     """The card is the one that training left beside the weights, with a word on how to use them."""
     repo = target_repo(settings, "model")
+    if settings.choices():
+        raise PublishError(f"{weights} is a model, and has no clips to choose among.")
     own = weights.with_name(CARD) if weights.name == WEIGHTS else weights.with_suffix(".md")
     try:
         card = ModelCard(own.read_text("utf-8-sig") if own.is_file() else "---\n{}\n---\n")

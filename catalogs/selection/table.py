@@ -170,18 +170,31 @@ class ClipTable:
         """As `clean` left it."""
         return self._stored.slice(place, 1).to_pylist()[0]
 
+    def decided(self, place: int) -> ClipDecisions:
+        return self._decided[place][0] if place in self._decided else ClipDecisions()
+
+    def decisions_without_effect(self) -> list[str]:
+        """The ids of clips that are gone, or that were kept and have been dropped since."""
+        gone = [clip for clip in self.decisions.clips if self._places[clip] < 0]
+        kept = (row for decided, row in self._decided.values() if decided.verdict == "keep")
+        return gone + [row["id"] for row in kept if row["outcome"] == "dropped"]
+
     def take(self, place: int) -> Take | None:
         """The file that stands in for the clip's stored audio, if one does."""
-        decided = self._decided.get(place)
-        return take_in_use(self._stored["outcome"][place].as_py(), decided[0]) if decided else None
+        return take_in_use(self._stored["outcome"][place].as_py(), self.decided(place))
+
+    def locate(self, place: int) -> tuple[ShardFile, int]:
+        """The row's file, and its number there."""
+        number = bisect.bisect_right(self.starts, place) - 1
+        return self.files[number], place - self.starts[number]
 
     def stored_audio(self, place: int) -> bytes | None:
         """FLAC. A dropped clip has none."""
-        number = bisect.bisect_right(self.starts, place) - 1
-        if not self.files[number].language:
+        file, row = self.locate(place)
+        if not file.language:
             return None
-        file = pq.ParquetFile(io.BytesIO(self.corpus.checked_bytes(self.files[number])))
-        return file.read(["audio"])[0][place - self.starts[number]]["bytes"].as_py()
+        parquet = pq.ParquetFile(io.BytesIO(self.corpus.checked_bytes(file)))
+        return parquet.read(["audio"])[0][row]["bytes"].as_py()
 
     def audio(self, place: int) -> bytes | None:
         """FLAC, as an export would have it."""
@@ -285,7 +298,8 @@ class ClipTable:
             start += size
 
         for table in read_light(self.corpus, kept, None if columns is None else names):
-            add(table.rename_columns(self.names), split=splits.slice(start, table.num_rows))
+            shown = [self.names[name] for name in table.column_names]
+            add(table.rename_columns(shown), split=splits.slice(start, table.num_rows))
         for table in read_light(self.corpus, dropped, None if columns is None else DROPPED.names):
             add(table, outcome=_repeated(["dropped"], [table.num_rows]))
         return pa.concat_tables(parts) if parts else pa.Table.from_batches([], schema)

@@ -48,7 +48,9 @@ class DataFile(Protocol):
     def digest(self) -> str: ...
 
 
-def render_card(run: Mapping[str, Any], shards: Iterable[DataFile], repo: str | None = None) -> str:
+def render_card(
+    run: Mapping[str, Any], shards: Iterable[DataFile], repo: str | None = None, selection: str = ""
+) -> str:
     """The card of an output folder or, given `repo`, of its copy on the Hub."""
     files = sorted((shard for shard in shards if shard.rows), key=lambda shard: shard.path)
     run = shown_run(run)
@@ -59,6 +61,7 @@ def render_card(run: Mapping[str, Any], shards: Iterable[DataFile], repo: str | 
         _summary(run),
         glance_section(run),
         _usage(files, repo),
+        selection,
         _contents(run),
         _scores(run),
         columns_section(run),

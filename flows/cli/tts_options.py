@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +10,7 @@ import typer
 
 from configs.errors import SettingsError
 from flows.cli.options import local
+from flows.cli.selection_options import SelectionFlags, under
 
 if TYPE_CHECKING:
     from configs.tts import TtsSettings
@@ -53,6 +54,7 @@ class Choices:
     config: str | None
     overrides: list[str] | None
     device: str | None = None
+    selection: SelectionFlags = field(default_factory=dict)
 
     def settings(self) -> "TtsSettings":
         """Without --config, an experiment goes on with the settings that it has."""
@@ -61,7 +63,8 @@ class Choices:
         from tts_eval.experiment import saved_settings
 
         chosen = self.config or saved_settings(self.out)
-        return load_settings(TtsSettings, "tts", chosen, self.overrides, {"device": self.device})
+        flags = {"device": self.device} | under("selection", self.selection)
+        return load_settings(TtsSettings, "tts", chosen, self.overrides, flags)
 
     @contextlib.contextmanager
     def experiment(self) -> Iterator["Experiment"]:

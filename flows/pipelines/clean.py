@@ -14,6 +14,7 @@ from prefect.cache_policies import NO_CACHE
 
 from catalogs.audio.storage import is_url, without_secrets
 from catalogs.clip import AudioRef, Clip, Seconds
+from catalogs.selection.index import update_index
 from catalogs.sources.recognise import open_source
 from catalogs.sources.source import Source
 from catalogs.store import ledger, rewriting, schema
@@ -105,6 +106,7 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
             workers.close()
             check_lease(folder, held)
             cleaned = run.finish(markers, user_columns(job, markers))
+            update_index(cleaned)
             shown = without_secrets(folder.location)
             if not folder.exists(REPORT):
                 write_report(cleaned)

@@ -1,10 +1,13 @@
 """Scheduled cleaning: a Prefect deployment for each corpus, and the runner that serves them."""
 
 import contextlib
+import copy
 import sys
 import tempfile
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import prefect
 from prefect import flow, runtime
@@ -12,8 +15,12 @@ from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLi
 from prefect.deployments.runner import EntrypointType, RunnerDeployment
 from prefect.schedules import Cron, Interval, Schedule
 
+from catalogs.selection import statement
+from catalogs.selection.conditions import parse_conditions
+from catalogs.selection.errors import SelectionError
 from catalogs.sources.redaction import holds_secret
 from catalogs.store.folder import OutputFolder
+from catalogs.store.run_file import read_run
 from configs.cleaning import CleanSettings
 from configs.errors import SettingsError, SpeechwashError
 from configs.loading import load_settings
@@ -38,7 +45,9 @@ def scheduled_clean(source: str, output: str, settings: CleanSettings, folder: s
     print(f"{heading}\n{summary.text()}", flush=True)
 
 
-def deployments(settings: ServeSettings) -> list[RunnerDeployment]:
+def deployments(
+    settings: ServeSettings, flags: Mapping[str, Any] | None = None
+) -> list[RunnerDeployment]:
     """Relative paths start at the working folder, now and in every run."""
     made: list[RunnerDeployment] = []
     outputs: dict[str, str] = {}
@@ -47,7 +56,7 @@ def deployments(settings: ServeSettings) -> list[RunnerDeployment]:
         if output in outputs:
             raise SettingsError(f"{outputs[output]} and {name} have the same output, {output}.")
         outputs[output] = name
-        cleaning = _clean_settings(name, corpus)
+        cleaning = _clean_settings(name, corpus, flags)
         _refuse_secrets(name, corpus.source, corpus.output, cleaning.source.audio_root or "")
         parameters = {
             "source": corpus.source,
@@ -72,10 +81,25 @@ def deployments(settings: ServeSettings) -> list[RunnerDeployment]:
     return made
 
 
-def serve(settings: ServeSettings, base: Path) -> None:
-    """Run the schedules until interrupted. Relative paths start at `base`."""
+def preview(settings: ServeSettings, base: Path, flags: Mapping[str, Any] | None = None) -> None:
+    """Print each corpus's selection, of the clips that its output has so far."""
     with contextlib.chdir(base):
-        served = deployments(settings)
+        for name, corpus in settings.corpora.items():
+            chosen = _clean_settings(name, corpus, flags).publish
+            heading = f"{name}, to {chosen.repo or 'no repository'}:"
+            if not (read_run(OutputFolder(corpus.output)) or {}).get("finished"):
+                print(f"{heading} not cleaned yet.")
+                continue
+            print(f"{heading}\n{statement.preview(corpus.output, chosen)}")
+
+
+def serve(settings: ServeSettings, base: Path, flags: Mapping[str, Any] | None = None) -> None:
+    """Run the schedules until interrupted. Relative paths start at `base`.
+
+    `flags` are settings of `clean` for every corpus, by dotted name.
+    """
+    with contextlib.chdir(base):
+        served = deployments(settings, flags)
     with (
         server.lasting_session(settings.port) as where,
         # Prefect imports a flow from the working folder first, where the user may have a flows/.
@@ -91,12 +115,16 @@ def serve(settings: ServeSettings, base: Path) -> None:
         )
 
 
-def _clean_settings(name: str, corpus: ScheduledCorpus) -> CleanSettings:
+def _clean_settings(
+    name: str, corpus: ScheduledCorpus, flags: Mapping[str, Any] | None
+) -> CleanSettings:
     # As a flag, None would mean that nothing was said.
     nulls = [f"{key}=null" for key, value in corpus.settings.items() if value is None]
+    given = copy.deepcopy(corpus.settings) | dict(flags or {})
     try:
-        settings = load_settings(CleanSettings, "clean", corpus.config, nulls, corpus.settings)
-    except SettingsError as error:
+        settings = load_settings(CleanSettings, "clean", corpus.config, nulls, given)
+        parse_conditions(settings.publish.where or "")
+    except (SettingsError, SelectionError) as error:
         raise SettingsError(f"In corpora.{name}: {error}") from None
     if settings.redo:
         raise SettingsError(

@@ -16,6 +16,7 @@ from catalogs.store.run_file import read_run
 from configs.sources import SourceSettings
 from configs.tts import TtsSettings
 from tts_eval.clips import ENHANCED, ORIGINAL, PairedClip
+from tts_eval.data.choosing import choose
 from tts_eval.files import ExperimentError
 
 Corpus = Mapping[str, str]  # The SOURCE of each arm.
@@ -59,6 +60,13 @@ def _pair(corpus: Corpus, settings: TtsSettings, pairing: Pairing) -> Iterator[P
         if arm != ORIGINAL
     }
     run = _record_of_cleaning(corpus[ENHANCED]) if ENHANCED in corpus else None
+    labels = {}
+    if run:
+        chosen = choose(corpus[ENHANCED], versions[ENHANCED], settings.selection)
+        versions[ENHANCED], labels = chosen.clips, chosen.labels
+        pairing.left_out += chosen.left_out
+    elif settings.selection.choices():
+        raise ExperimentError("Only the clips of an output of `clean` can be selected among.")
     source = open_source(corpus[ORIGINAL], _as_cleaned(run) if run else settings.source)
     about = {"name": source.provenance.name, "revision": source.provenance.revision}
     pairing.corpora.append(about | {"enhancer": run and without_folders(run["model"])})
@@ -85,6 +93,7 @@ def _pair(corpus: Corpus, settings: TtsSettings, pairing: Pairing) -> Iterator[P
             split=original.split if clip.split == "train" else clip.split,
             audio={arm: take.audio for arm, take in present.items()},
         )
+        paired = replace(paired, **labels.get(clip.id, {}))
         if not paired.sentence:
             pairing.left_out["without text"] += 1
         elif len(paired.text.encode()) > LONGEST_TEXT:

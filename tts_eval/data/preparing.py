@@ -17,7 +17,7 @@ from tts_eval.data.audio import usable_audio
 from tts_eval.data.pairing import Corpus, Pairing, pair_corpora
 from tts_eval.data.speakers import group_by_voice
 from tts_eval.data.splitting import Split, is_for_training, split_language
-from tts_eval.experiment import RECORD, Experiment, is_experiment
+from tts_eval.experiment import RECORD, Experiment, is_experiment, selection_digest
 from tts_eval.files import ExperimentError, Progress, read_json, write_if_changed
 
 
@@ -54,6 +54,8 @@ def prepare(
             "left_out": dict(pairing.left_out),
             "grouped_by_voice": len(unnamed),
         }
+        if digest := selection_digest(settings):
+            record["selection"] = digest
         experiment.save_record(record)
     return experiment
 

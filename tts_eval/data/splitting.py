@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from catalogs.selection.splitting import ENOUGH_SPEAKERS
 from configs.tts import DataSettings
 from tts_eval.clips import PairedClip
 
-ENOUGH_SPEAKERS = 8  # To hold some out.
 _TEST_SPLIT = re.compile(r"(test|eval)(?![a-z])", re.IGNORECASE)
 _DEV_SPLIT = re.compile(r"(dev|val|valid|validation)(?![a-z])", re.IGNORECASE)
 

@@ -42,7 +42,9 @@ def score_experiment(experiment: Experiment, progress: Progress) -> dict[str, An
     tables = {name: _Language(experiment, judges, name).table(systems) for name in languages}
     results = {
         "speechwash": version("speechwash"),
-        "settings": without_folders(experiment.settings.model_dump(mode="json")),
+        "settings": without_folders(
+            experiment.settings.model_dump(mode="json", exclude={"selection"})
+        ),
         "data": experiment.record,
         "intervals": notes.on_intervals(experiment.settings, trained=bool(models)),
         "notes": notes.on_experiment(experiment, systems, judges.speaker_encoder),

@@ -10,41 +10,19 @@ from flows.cli.options import (
     Output,
     Overrides,
 )
+from flows.cli.selection_options import SelectionFlags, with_selection_flags
 
 
 def register(app: typer.Typer) -> None:
     app.command(rich_help_panel=DATASETS)(export)
 
 
+@with_selection_flags
 def export(
     out: Output,
     dest: Annotated[str, typer.Argument(metavar="DEST", help="A new or empty folder.")],
     format: Annotated[
         str | None, typer.Option(help="nemo, lhotse, ljspeech, piper or audiofolder. Required.")
-    ] = None,
-    speaker: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this speaker. May be repeated.")
-    ] = None,
-    language: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Only these languages, as nl,it.")
-    ] = None,
-    split: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Only these splits, as train,dev.")
-    ] = None,
-    outcome: Annotated[
-        str | None, typer.Option(metavar="enhanced|original", help="Only clips with this outcome.")
-    ] = None,
-    min_duration: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Leave out shorter clips.")
-    ] = None,
-    max_duration: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Leave out longer clips.")
-    ] = None,
-    min_score: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=VALUE", help="Leave out lower scores, as vqscore=0.87. May be repeated."
-        ),
     ] = None,
     sample_rate: Annotated[
         int | None, typer.Option(metavar="HZ", help="Resample to this rate.")
@@ -52,42 +30,33 @@ def export(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a different or edited export.")
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what each rule leaves, and write nothing.")
+    ] = False,
     config: Config = None,
     overrides: Overrides = None,
+    *,
+    selection: SelectionFlags,
 ) -> None:
     """Write a cleaned corpus in the form that a TTS trainer reads."""
     from catalogs.exports.export import export as write_export
+    from catalogs.exports.export import plan_export
+    from catalogs.selection.statement import dry_run_text, summary_lines
+    from catalogs.store.reader import open_output
     from catalogs.wording import counted, spell_time
-    from configs.errors import SettingsError
     from configs.exporting import ExportSettings
     from configs.loading import load_settings
     from flows.runtime.progress import progress_bar
 
-    flags: dict[str, object] = {
-        "format": format,
-        "speakers": speaker or None,
-        "languages": language,
-        "splits": split,
-        "outcome": outcome,
-        "min_duration": min_duration,
-        "max_duration": max_duration,
-        "sample_rate": sample_rate,
-        "overwrite": overwrite or None,
-    }
-    for limit in min_score or ():
-        name, equals, value = limit.partition("=")
-        if not equals:
-            raise SettingsError(
-                f"--min-score takes NAME=VALUE, such as vqscore=0.87, not '{limit}'."
-            )
-        flags[f"min_scores.{name.strip()}"] = value
-    settings = load_settings(ExportSettings, "export", config, overrides, flags)
+    flags = {"format": format, "sample_rate": sample_rate, "overwrite": overwrite or None}
+    settings = load_settings(ExportSettings, "export", config, overrides, flags | selection)
+    if dry_run:
+        print(dry_run_text(plan_export(open_output(out), settings)[0]))
+        return
     with progress_bar("Exporting") as bar:
         done = write_export(out, dest, settings, bar.update)
 
     taken = done.selection
     print(f"Exported {counted(taken.clips)} ({spell_time(taken.seconds)}) to {dest}.")
-    if taken.left_out:
-        print(f"Left out: {taken.describe_left_out()}.")
-    for note in done.notes:
-        print(note)
+    for line in (*summary_lines(taken), *done.notes):
+        print(line)

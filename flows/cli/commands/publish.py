@@ -9,12 +9,14 @@ from flows.cli.options import (
     Config,
     Overrides,
 )
+from flows.cli.selection_options import SelectionFlags, with_selection_flags
 
 
 def register(app: typer.Typer) -> None:
     app.command(rich_help_panel=DATASETS)(publish)
 
 
+@with_selection_flags
 def publish(
     out: Annotated[
         str,
@@ -43,10 +45,12 @@ def publish(
         bool, typer.Option("--overwrite", help="Use a repository that holds something else.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the files and columns that would go, offline.")
+        bool, typer.Option("--dry-run", help="List the clips, files and columns that would go.")
     ] = False,
     config: Config = None,
     overrides: Overrides = None,
+    *,
+    selection: SelectionFlags,
 ) -> None:
     """Upload a cleaned dataset or a trained enhancer to the Hub. Private by default."""
     from configs.loading import load_settings
@@ -61,7 +65,7 @@ def publish(
         "i_hold_the_rights": rights or None,
         "overwrite": overwrite or None,
     }
-    settings = load_settings(PublishSettings, "publish", config, overrides, flags)
+    settings = load_settings(PublishSettings, "publish", config, overrides, flags | selection)
     if not dry_run:
         print(publish_with_progress(out, settings))
         return

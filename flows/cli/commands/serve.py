@@ -9,19 +9,26 @@ from flows.cli.options import (
     Config,
     Overrides,
 )
+from flows.cli.selection_options import SelectionFlags, under, with_selection_flags
 
 
 def register(app: typer.Typer) -> None:
     app.command(rich_help_panel=DATASETS)(serve)
 
 
+@with_selection_flags
 def serve(
     file: Annotated[
         str | None,
         typer.Argument(metavar="CONFIG", help="A YAML file of corpora and their schedules."),
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what each corpus would publish now, and stop.")
+    ] = False,
     config: Config = None,
     overrides: Overrides = None,
+    *,
+    selection: SelectionFlags,
 ) -> None:
     """Keep corpora clean on a schedule: each run takes in what is new, and publishes."""
     from pathlib import Path
@@ -35,6 +42,7 @@ def serve(
         raise SettingsError("Give one file of corpora and schedules: speechwash serve CONFIG.")
     settings = load_settings(ServeSettings, "serve", chosen, overrides)
 
-    from flows.pipelines.serve import serve as serve_forever
+    from flows.pipelines import serve as serving
 
-    serve_forever(settings, Path(chosen).absolute().parent)
+    run = serving.preview if dry_run else serving.serve
+    run(settings, Path(chosen).absolute().parent, under("publish", selection))

@@ -7,6 +7,7 @@ import typer
 
 from configs.errors import SettingsError
 from flows.cli.options import MODELS, Config, Device, Overrides
+from flows.cli.selection_options import SelectionFlags, with_selection_flags
 from flows.cli.tts_options import (
     Arm,
     Audio,
@@ -30,6 +31,7 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="tts", rich_help_panel=MODELS)
 
 
+@with_selection_flags
 def compare(
     original: Original,
     cleaned: Cleaned,
@@ -41,12 +43,23 @@ def compare(
     device: Device = None,
     config: Config = None,
     overrides: Overrides = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what each rule of the selection leaves.")
+    ] = False,
+    *,
+    selection: SelectionFlags,
 ) -> None:
     """Train a TTS on each version of a corpus, and compare them. Run it again to resume."""
     from flows.runtime.server import prefect_session
 
-    settings = Choices(out, config, overrides, device).settings()
+    settings = Choices(out, config, overrides, device, selection).settings()
     corpora = corpora_of(original, cleaned, more_originals, more_cleaned, more_arms)
+    if dry_run:
+        from catalogs.selection.statement import preview
+
+        for corpus in corpora:
+            print(preview(corpus["enhanced"], settings.selection))
+        return
     with prefect_session():
         from flows.pipelines.tts import compare_flow
 
@@ -80,6 +93,7 @@ def evaluate(
     score(out, device, config, overrides)
 
 
+@with_selection_flags
 def pair(
     original: Original,
     cleaned: Cleaned,
@@ -90,12 +104,14 @@ def pair(
     device: Device = None,
     config: Config = None,
     overrides: Overrides = None,
+    *,
+    selection: SelectionFlags,
 ) -> None:
     """Step 1: pair the corpora by id, split them, and write prompts.jsonl."""
     from flows.pipelines import tts_steps
 
     corpora = corpora_of(original, cleaned, more_originals, more_cleaned, more_arms)
-    with Choices(out, config, overrides, device).experiment() as experiment:
+    with Choices(out, config, overrides, device, selection).experiment() as experiment:
         tts_steps.pair(corpora, out, experiment.settings)
     for language, facts in experiment.record["languages"].items():
         print(f"{language}: {facts['train_clips']:,} to train, {facts['test_clips']:,} to test")

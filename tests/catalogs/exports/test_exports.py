@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from catalogs.audio.encode import flac_bytes
 from catalogs.audio.resample import resample
 from catalogs.exports.export import export
-from catalogs.selection.clips import SelectionError
+from catalogs.selection.errors import SelectionError
 from configs.exporting import ExportSettings
 from flows.cli.app import build_app
 from tests.support.outputs import cleaned_output
@@ -164,7 +164,7 @@ def test_hostile_ids_stay_inside_and_apart(out, tmp_path, format):
         ({"outcome": "original"}, [0]),
         ({"min_duration": 0.55, "max_duration": 0.6}, [2, 3]),
         ({"min_scores": {"vqscore": 0.64}, "splits": "train"}, [3, 4, 5]),
-        ({"min_scores": {"dnsmos": 2}}, [5]),
+        ({"where": "coalesce(dnsmos_after, 0) > 2"}, [5]),
     ],
 )
 def test_filters(out, tmp_path, settings, kept):
@@ -179,6 +179,7 @@ def test_filters(out, tmp_path, settings, kept):
     [
         ({"speakers": ["7"]}, "no speaker '7'.*007"),
         ({"min_scores": {"mos": 3}}, "no score 'mos'.*dnsmos"),
+        ({"min_scores": {"dnsmos": 2}}, "6 of 7 clips have no dnsmos_after"),
         ({"min_duration": 5}, r"too short \(7\)"),
         ({"splits": "other"}, "--transcribe"),
     ],
@@ -247,6 +248,6 @@ def test_labels_are_spelt_as_for_clean_and_originals_are_counted(tmp_path):
     done = run(out, tmp_path / "to", "nemo", languages="Dutch", splits="train-clean-100")
     assert exported_ids(tmp_path / "to") == {"a", "b"}
     assert (
-        done.notes[-1]
+        done.selection.notes[-1]
         == "The guard left 1 of them unenhanced. --outcome enhanced leaves those out."
     )

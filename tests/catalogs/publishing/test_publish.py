@@ -16,6 +16,7 @@ from catalogs.publishing import publish as publishing
 from catalogs.publishing.packing import plan_packs
 from catalogs.publishing.publish import check_access, publish
 from catalogs.publishing.release import PublishError, dataset_release
+from catalogs.selection.pieces import Piece
 from catalogs.store.folder import OutputError
 from catalogs.store.reader import open_output
 from catalogs.store.shards import ShardFile
@@ -194,13 +195,18 @@ def test_one_changed_shard_leaves_nearly_all_packs_alone():
         ShardFile(f"data/en/train/{n:06d}-000-ab.parquet", 100, int(size), str(n), "en", "train")
         for n, size in enumerate(sizes)
     ]
-    before = plan_packs(None, shards, pa.schema({}), 500e6)
+
+    def packed(files):
+        pieces = [Piece(file, "en", "train", range(100), 600) for file in files]
+        return plan_packs(None, pieces, pa.schema({}), 500e6)
+
+    before = packed(shards)
     assert 430e6 < np.mean([pack.size for pack in before]) < 570e6
     assert max(pack.size for pack in before) <= 750e6
     for index in range(0, 1000, 100):
         changed = list(shards)
         changed[index] = dataclasses.replace(shards[index], size=1000, digest="redone")
-        after = plan_packs(None, changed, pa.schema({}), 500e6)
+        after = packed(changed)
         assert 1 <= len({pack.path for pack in after} - {pack.path for pack in before}) <= 4
 
 
