@@ -98,6 +98,8 @@ def _split(pairing: Pairing, settings: TtsSettings, trains: bool) -> dict[str, S
         if not trains and all(map(is_for_training, own)):
             own = [replace(clip, split="test") for clip in own]
         split = split_language(own, settings.data, is_usable, official)
+        if split.method == "official" and settings.selection.split_shares:
+            split = replace(split, method="drawn")
         splits[language] = split if trains else replace(split, train=[])
     for role, needed in (("test", True), ("train", trains)):
         if needed and not any(getattr(split, role) for split in splits.values()):

@@ -10,6 +10,7 @@ from tts_eval.scoring.frechet import Gaussian
 from tts_eval.scoring.systems import System
 
 _SPLITS = {
+    "drawn": "The test clips are from the test split that the selection drew.",
     "official": "The test clips are from the corpus's own test or development split.",
     "speakers": "The test speakers and sentences were held out of this language's training clips.",
     "sentences": "No test sentence is in training, but there are too few speakers to hold any out.",

@@ -102,6 +102,7 @@ def test_lhotses_ljspeech_recipe_reads_it(out, tmp_path):
 
     done = run(out, tmp_path, "ljspeech")
     read = prepare_ljspeech(tmp_path)
+    read = read.get("all", read)  # Since lhotse 2.
     texts = [text.replace("|", "\uff5c") for text in ONE_LINE]
     assert [supervision.text for supervision in read["supervisions"]] == texts
     for index, recording in enumerate(read["recordings"]):
