@@ -1,16 +1,26 @@
 """Selection and the table of clips on a large output: python -m tests.benchmarks.selection FOLDER
 
 The output is made up, in files of ten minutes as `clean` writes them, with a byte for audio.
+Times are processor time, so run it on one core.
 """
 
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from catalogs.selection.decisions import Reject, Undo
+from catalogs.selection.index import INDEX, update_index
+from catalogs.selection.table import ClipTable
 from catalogs.store import schema
 from catalogs.store.folder import OutputFolder
-from catalogs.store.reader import finished_run
+from catalogs.store.reader import finished_run, open_output
 from catalogs.store.run_file import write_run
 from catalogs.store.shards import Marker, write_table
 from tests.support.outputs import SOURCE
@@ -82,3 +92,53 @@ def make_output(location: Path, rows: int) -> None:
         "timings": {},
     }
     write_run(folder, finished_run(header, markers))
+
+
+def command(name: str, *arguments: str) -> None:
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    _, status, used = os.wait4(process.pid, 0)
+    assert status == 0
+    seconds = used.ru_utime + used.ru_stime
+    print(f"{name}: {seconds:.1f} s, {used.ru_maxrss / 1e3:.0f} MB", flush=True)
+
+
+def timed(name: str, function, *arguments, **named):
+    started = time.process_time()
+    result = function(*arguments, **named)
+    print(f"{name}: {time.process_time() - started:.2f} s", flush=True)
+    return result
+
+
+def selecting(out: Path) -> None:
+    export = ["-m", "flows.cli", "export", str(out), "to", "--format", "nemo", "--dry-run"]
+    export += ["--where", "mos_after > 4 and overlap = 0", "--splits", "98/1/1"]
+    export += ["--best-hours", "20", "--speaker-hours", "0.5"]
+    shutil.rmtree(out / INDEX, ignore_errors=True)
+    command("Selecting, without the index", *export)
+    timed("Making the index", update_index, open_output(out))
+    command("Selecting", *export)
+    command("Selecting, split by sentence", *export, "--set", "split_by=sentence")
+
+
+def browsing(out: Path) -> None:
+    table = timed("Opening the table", lambda: ClipTable(open_output(out)))
+    first = timed("The first page", table.page).rows[0]
+    decisions = [Reject(clip=first["id"]), table.renaming(first["speaker"], "Anna")]
+    for decision in decisions:
+        timed("A decision", table.decide, decision)
+    timed("A filter", table.page, "mos_after > 4 and overlap = 0")
+    timed("Sorting all", table.page, order_by="pitch")
+    timed("Searching all", table.page, search="tao")
+    for _ in decisions:
+        table.decide(Undo())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    options = parser.parse_args()
+    if not options.folder.exists():
+        make_output(options.folder, options.rows)
+    selecting(options.folder)
+    browsing(options.folder)
