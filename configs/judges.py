@@ -10,4 +10,4 @@ DEFAULT_SPEAKER_MODEL = "resemblyzer"
 class RecogniserSettings(Settings):
     model: str = "openai/whisper-base"  # Any Whisper in the transformers layout: Hub id or folder.
     revision: str | None = None
-    batch_size: int = Field(default=8, ge=1)  # Windows of 30 s that are decoded together.
+    batch_size: int = Field(default=8, ge=1)  # Clips that are decoded together.

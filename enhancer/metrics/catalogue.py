@@ -163,7 +163,7 @@ def _cacc(settings: ScoreSettings, device: str) -> Measure:
             raise Unscorable("there is no transcript")
         if sample.language != "und" and not recogniser.knows(sample.language):
             raise Unscorable(f"the recogniser does not know the language {sample.language}")
-        (heard,) = recogniser.read([(sample.waveform, sample.rate)], sample.language, pack=False)
+        (heard,) = recogniser.read([(sample.waveform, sample.rate)], sample.language, exact=True)
         return 100 * (1 - cer(sample.text, heard.text, heard.language))
 
     return measure

@@ -16,19 +16,23 @@ from flows.cleaning.steps.fingerprint import Fingerprint
 from flows.cleaning.steps.finish import Finish
 from flows.cleaning.steps.guard import Guard
 from flows.cleaning.steps.hear import Hear
+from flows.cleaning.steps.note_reading import NoteReading
 from flows.cleaning.steps.rescore import Rescore
 from flows.cleaning.steps.user import UserStep
+from flows.cleaning.steps.verbalise import Verbalise
 
 STEPS: list[type[Step]] = [
     Decode,
     Hear,
     Enhance,
     Guard,
+    NoteReading,
     Finish,
     Rescore,
     Bandwidth,
     Fingerprint,
     Filter,
+    Verbalise,
     EmbedVoice,
     Encode,
 ]

@@ -43,7 +43,7 @@ class AudioClip:
     flac: bytes = b""  # The audio as it is stored.
 
     heard: str | None = None  # The recogniser's reading of the original, where one was made.
-    mismatch: float | None = None  # Character error rate of `heard` against the source's text.
+    mismatch: float | None = None  # `cer`, unless the recogniser is what falls short.
     outcome: str = "enhanced"
     reason: str | None = None  # Why the original is kept.
     guard: str | None = None

@@ -94,7 +94,7 @@ def compare_cer(source, rows):
 
     def errors(some, audio):
         languages = [row["language"] for row in some]
-        heard = recogniser.read([read_audio(audio(row)) for row in some], languages, pack=False)
+        heard = recogniser.read([read_audio(audio(row)) for row in some], languages, exact=True)
         return {
             row["id"]: character_errors(row["text"], transcript.text, row["language"])
             for row, transcript in zip(some, heard, strict=True)

@@ -48,8 +48,9 @@ def main():
         "automatic-speech-recognition", str(fetch_recogniser(ours.settings)), device="cpu"
     )
 
-    def read_packed(some):
-        return [heard.text for heard in ours.read([(clip, RATE) for clip in some], languages)]
+    def read(some, exact=False):
+        audio = [(clip, RATE) for clip in some]
+        return [heard.text for heard in ours.read(audio, languages, exact)]
 
     def read_by_peer(some):
         return [
@@ -57,7 +58,8 @@ def main():
             for clip, language in zip(some, languages, strict=True)
         ]
 
-    report("Whisper base, ours, packed", read_packed, clips, rows)
+    report("Whisper base, ours", read, clips, rows)
+    report("Whisper base, ours, padded to 30 s", lambda some: read(some, True), clips, rows)
     report("Whisper base, transformers' pipeline, greedy", read_by_peer, clips, rows)
 
 

@@ -123,9 +123,8 @@ class Judges:
         for chunk in chunks(range(len(files))):
             audio = {i: clip for i in chunk if (clip := read_synthesis(files[i]))}
             forced = [languages[i] for i in audio]
-            # Not packed: no clip's reading may owe anything to its neighbours.
             heard = self.recogniser.read(
-                list(audio.values()), forced, pack=False, vocabulary=judges.vocabulary
+                list(audio.values()), forced, exact=True, vocabulary=judges.vocabulary
             )
             for index, transcript in zip(audio, heard, strict=True):
                 texts[index], found[index] = transcript.text, transcript.language

@@ -1,5 +1,8 @@
 """What is said in a clip, by Whisper."""
 
+import math
+import unicodedata
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,27 +13,26 @@ import numpy as np
 from catalogs.audio.resample import resample
 from configs.judges import RecogniserSettings
 from enhancer.judges import vad
-from enhancer.judges.asr.transcript import Transcript, Word
+from enhancer.judges.asr.transcript import Likelihood, Transcript, Word
 from enhancer.judges.asr.windows import (
-    GAP,
+    LONGEST,
     RATE,
     Piece,
+    at_one_level,
     cut_to_fit,
+    fit_to_speech,
     halve,
-    in_doubt,
-    pack_windows,
-    share_out,
 )
 from enhancer.judges.pretrained import fetch_pretrained
-from enhancer.judges.text.normalise import primary_language, split_words
+from enhancer.judges.text.normalise import ANNOTATION, primary_language, split_words
 
 if TYPE_CHECKING:
     from enhancer.judges.asr.whisper import Decoded
 
-LANGUAGE_SAMPLE = 8 * RATE
 SURELY_FITS = 4 * RATE  # Whatever the script, no speaker fills Whisper's 448 tokens in this time.
+SURELY_WITHIN = 0.7  # Of the share of a long clip's text that an even pace puts in a window.
 # Whisper's own test for silence: it expected no speech, and is unsure of what it wrote.
-NO_SPEECH, UNSURE = 0.6, -1.0
+SILENT, UNSURE = 0.6, -1.0
 # Its names for languages, where they are not those of BCP 47.
 ALIASES = {"jv": "jw", "nb": "no", "fil": "tl", "cmn": "zh", "iw": "he", "arb": "ar", "pes": "fa"}
 
@@ -47,6 +49,7 @@ class Recogniser:
         self.settings = settings or RecogniserSettings()
         self.name = self.settings.model
         self._whisper = Whisper(fetch_recogniser(self.settings), resolve_device(device))
+        self._readings: dict[int, Transcript] = {}
 
     def knows(self, language: str) -> bool:
         return self._code(language) is not None
@@ -55,15 +58,17 @@ class Recogniser:
         self,
         clips: Sequence[tuple[np.ndarray, int]],
         languages: str | Sequence[str | None] | None = None,
-        pack: bool = True,
+        exact: bool = False,
         timed: bool = False,
         vocabulary: Sequence[str] | None = None,
         speech: Sequence[np.ndarray] | None = None,
+        in_words: bool = False,
     ) -> list[Transcript]:
         """Each clip's language is forced where Whisper knows it, and detected elsewhere.
 
-        Without `pack`, a clip's text owes nothing to its neighbours. `vocabulary` allows only
-        those words. `speech` is the VAD's output for each clip, if the caller has it already.
+        A clip's reading owes nothing to the others. `exact` pads it to 30 s as Whisper's own code
+        does, at several times the cost. `vocabulary` allows only those words, and `in_words` no
+        digits. `speech` is the VAD's output for each clip, if the caller has it already.
         """
         if languages is None or isinstance(languages, str):
             languages = [languages] * len(clips)
@@ -73,61 +78,55 @@ class Recogniser:
             for clip, probabilities, language in zip(clips, speech, languages, strict=True)
         ]
         pieces = [piece for clip in cut for piece in clip if not piece.rejected]
-        if pack:
-            self._detect_languages([piece for piece in pieces if not piece.language])
-            windows = pack_windows(pieces)
-            self._read_windows([window for window in windows if len(window) > 1], vocabulary)
-            pieces = [piece for window in windows for piece in in_doubt(window)]
         while pieces:
-            self._read_windows([[piece] for piece in pieces], vocabulary)
+            windows = ((self._whisper.encode(p.audio, exact), p.language) for p in pieces)
+            decoded = self._whisper.decode(windows, self.settings.batch_size, vocabulary, in_words)
+            for piece, result in zip(pieces, decoded, strict=True):
+                self._take_in(piece, result, is_held=bool(vocabulary))
             pieces = [half for clip in cut for half in _halve_overflowing(clip)]
-        return [
+        readings = [
             _join(clip, language if self._code(language) else None, timed)
             for clip, language in zip(cut, languages, strict=True)
         ]
+        for (waveform, _), reading in zip(clips, readings, strict=True):
+            self._readings[id(waveform)] = reading
+            weakref.finalize(waveform, self._readings.pop, id(waveform), None)
+        return readings
+
+    def reading_of(self, waveform: np.ndarray) -> Transcript | None:
+        """The last that was made of this very array. It is kept as long as the array is."""
+        return self._readings.get(id(waveform))
+
+    def detect_language(self, waveform: np.ndarray, rate: int) -> str:
+        """Of the first 30 s."""
+        window = resample(waveform, rate, RATE)[:LONGEST]
+        return _bcp47(self._whisper.detect_language(self._whisper.encode(at_one_level(window)))[0])
+
+    def score(self, waveform: np.ndarray, rate: int, text: str, language: str) -> Likelihood:
+        """By teacher forcing. Of what is too long for one window, only the start is scored."""
+        whisper, audio = self._whisper, resample(waveform, rate, RATE)
+        heard = whisper.encode(at_one_level(audio[:LONGEST]))
+        code = self._code(language) or whisper.detect_language(heard)[0]
+        tokens = [*whisper.tokens_of(_as_whisper_writes(text)), whisper.end]
+        share = 1.0 if len(audio) <= LONGEST else SURELY_WITHIN * LONGEST / len(audio)
+        count = min(math.ceil(share * len(tokens)), whisper.most_tokens)
+        return Likelihood(whisper.force(heard, code, tokens[:count]), count == len(tokens))
 
     def _code(self, language: str | None) -> str | None:
         code = primary_language(language or "und")
         code = ALIASES.get(code, code)
         return code if code in self._whisper.languages else None
 
-    def _detect_languages(self, pieces: list[Piece]) -> None:
-        """A few words of Dutch can pass for Afrikaans, so the other clips settle a close call."""
-        if not pieces:
-            return
-        whisper, heads = self._whisper, [piece.audio[:LANGUAGE_SAMPLE] for piece in pieces]
-        states = (whisper.encode(head, LANGUAGE_SAMPLE + 2 * RATE) for head in heads)
-        odds = np.stack([whisper.language_probabilities(heard) for heard in states])
-        for piece, index in zip(pieces, (odds * odds.mean(0)).argmax(1), strict=True):
-            piece.language = whisper.languages[index]
-
-    def _read_windows(self, windows: list[list[Piece]], vocabulary: Sequence[str] | None) -> None:
-        import torch
-
-        for first in range(0, len(windows), self.settings.batch_size):
-            batch = windows[first : first + self.settings.batch_size]
-            audio = [
-                np.concatenate([np.pad(piece.audio, (GAP, 0)) for piece in window])[GAP:]
-                for window in batch
-            ]
-            states = [self._whisper.encode(waveform) for waveform in audio]
-            languages = [
-                window[0].language
-                or self._whisper.languages[self._whisper.language_probabilities(heard).argmax()]
-                for window, heard in zip(batch, states, strict=True)
-            ]
-            lengths = [len(waveform) for waveform in audio]
-            decoded = self._whisper.decode(torch.cat(states), lengths, languages, vocabulary)
-            for window, language, result in zip(batch, languages, decoded, strict=True):
-                share_out(list(self._words(result)), window)
-                unsure = result.no_speech > NO_SPEECH and np.mean(result.log_probabilities) < UNSURE
-                for piece in window:
-                    piece.language, piece.rejected = language, None
-                    piece.overflows = result.out_of_room and len(piece.audio) > SURELY_FITS
-                    if not result.finished:
-                        piece.rejected = "the recogniser repeated itself"
-                    elif unsure and not vocabulary:
-                        piece.rejected = "no words could be made out"
+    def _take_in(self, piece: Piece, result: "Decoded", is_held: bool) -> None:
+        piece.words = [(fit_to_speech(w, piece.speech), odds) for w, odds in self._words(result)]
+        piece.language = result.language
+        piece.detected = _bcp47(result.detected), result.detected_probability
+        piece.overflows = result.out_of_room and len(piece.audio) > SURELY_FITS
+        unsure = result.no_speech > SILENT and np.mean(result.log_probabilities) < UNSURE
+        if not result.finished:
+            piece.rejected = "the recogniser repeated itself"
+        elif unsure and not is_held:
+            piece.rejected = "no words could be made out"
 
     def _words(self, decoded: "Decoded") -> Iterator[tuple[Word, list[float]]]:
         """Each keeps the space before it. Its punctuation, which takes no time, is left untimed."""
@@ -164,8 +163,8 @@ def _halve_overflowing(clip: list[Piece]) -> list[Piece]:
 
 def _join(pieces: list[Piece], language: str | None, timed: bool) -> Transcript:
     heard = [piece for piece in pieces if not piece.rejected]
-    code = next((piece.language for piece in heard if piece.language), "und")
-    language = language or {"jw": "jv"}.get(code, code)
+    first = next((piece for piece in (*heard, *pieces) if piece.words), pieces[0])
+    language = language or _bcp47(first.language or "und")
     words = [
         replace(word, start=word.start + piece.offset, end=word.end + piece.offset)
         for piece in heard
@@ -173,7 +172,18 @@ def _join(pieces: list[Piece], language: str | None, timed: bool) -> Transcript:
     ]
     text = "".join(word.text for word in words).strip()
     if not any(letter.isalnum() for letter in text):
-        return Transcript("", language, -np.inf, rejected=pieces[0].rejected or "no words")
+        return Transcript("", language, -np.inf, (), first.rejected or "no words", *first.detected)
     scores = [score for piece in heard for _, scores in piece.words for score in scores]
     timings = tuple(replace(word, text=word.text.strip()) for word in words if word.text.strip())
-    return Transcript(text, language, float(np.mean(scores)), timings if timed else ())
+    confidence = float(np.mean(scores))
+    return Transcript(text, language, confidence, timings if timed else (), None, *first.detected)
+
+
+def _bcp47(code: str) -> str:
+    return "jv" if code == "jw" else code
+
+
+def _as_whisper_writes(text: str) -> str:
+    text = " ".join(ANNOTATION.sub(" ", unicodedata.normalize("NFC", text)).split())
+    text = text.lower() if text.isupper() else text
+    return f" {text[:1].upper()}{text[1:]}"

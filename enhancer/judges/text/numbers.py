@@ -3,6 +3,7 @@
 import itertools
 
 import regex
+from num2words import num2words
 
 from enhancer.judges.text.lattice import Wording, either, fill
 from enhancer.judges.text.phrases import phrases_of
@@ -87,7 +88,7 @@ class Numbers:
         phrases = self._phrases
         said = fill(
             phrases.date,
-            day=either(self.cardinal(day), self.ordinal(day)),
+            day=either(self.ordinal(day), self.cardinal(day)),
             month=phrases.month_name(month),
             month_number=self.cardinal(month),
         )
@@ -117,7 +118,9 @@ class Numbers:
         return either(*options)
 
     def _whole(self, digits: str) -> Wording:
-        options = []
+        options: list[Wording] = []
+        if self._language == "en" and len(digits) == 4 and 1100 <= int(digits) < _LAST_YEAR:
+            options.append(num2words(int(digits), to="year"))
         if len(digits) <= MOST_DIGITS and (digits[0] != "0" or len(digits) <= 2):
             options.append(self._count(int(digits)))
         if len(digits) > 1:

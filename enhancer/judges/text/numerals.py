@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from decimal import Decimal
 
 import regex
@@ -33,9 +34,24 @@ _PIECE = regex.compile(r".{1,64}(?:\s|$)|.{1,64}", regex.DOTALL)
 _NEVER = "(?!)"
 
 
+@dataclass(frozen=True)
+class Numeral:
+    written: str
+    wording: Wording
+
+
+def split_numerals(text: str, language: str) -> list[str | Numeral]:
+    """The numerals, and short parts between them. It takes what `wordings` does."""
+    return list(_reader(language).parts(text))
+
+
 def wordings(text: str, language: str) -> list[Wording]:
     """The text in short parts. It must be in NFKC with ASCII digits, and `language` a bare code."""
-    return list(_reader(language).parts(text))
+    parts: list[Wording] = []
+    for part in split_numerals(text, language):
+        said = part if isinstance(part, str) else part.wording
+        parts += _PIECE.findall(said) if isinstance(said, str) else [said]
+    return parts
 
 
 class _Reader:
@@ -83,12 +99,12 @@ class _Reader:
             regex.IGNORECASE | regex.VERSION1,
         )
 
-    def parts(self, text: str) -> Iterator[Wording]:
+    def parts(self, text: str) -> Iterator[str | Numeral]:
         at = 0
         for match in self._pattern.finditer(text):
             yield from _PIECE.findall(text[at : match.start()])
             said = next(handle(match) for rule, handle in self._handlers.items() if match[rule])
-            yield from _PIECE.findall(said) if isinstance(said, str) else [said]
+            yield Numeral(match[0], said)
             at = match.end()
         yield from _PIECE.findall(text[at:])
 
@@ -201,7 +217,7 @@ class _Reader:
         if not words:
             return written
         said = fill(f" ({words}) ")
-        return either(said, written) if sign == "#" else either(written, said)
+        return either(said, written) if sign in "#&" else either(written, said)
 
     def _each_number(self, text: str) -> Wording:
         parts = regex.split(r"(\d+)", text)

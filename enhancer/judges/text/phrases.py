@@ -65,6 +65,7 @@ class Phrases:
     cents: str
     date: str
     year: str
+    plain: str
     variants: list[list[str]]
     numbers: dict[str, str]
     digits: dict[str, str]
@@ -72,6 +73,7 @@ class Phrases:
     values: dict[str, str]
     signs: dict[str, str]
     units: dict[str, str]
+    abbreviations: dict[str, str]
     currencies: dict[str, str]
     time: dict[str, str]
     cldr: localedata.LocaleDataDict
@@ -147,7 +149,9 @@ def phrases_of(language: str) -> Phrases:
 
 
 def _forms(unit: Any, width: str) -> list[str]:
-    return [form for plural, form in unit.get(width, {}).items() if plural != "per"]
+    """The general plural comes first."""
+    forms = sorted(unit.get(width, {}).items(), key=lambda item: item[0] != "other")
+    return [form for plural, form in forms if plural != "per"]
 
 
 def _key(written: str) -> str:

@@ -23,9 +23,8 @@ _SAME_SOUND = str.maketrans("\u3007著妳", "零着你") | {c: c - 0x60 for c in
 
 def nearest_letters(text: str, reading: str, language: str) -> tuple[str, str]:
     """The letters of each, without case, spaces or punctuation, and with numerals said alike."""
-    code = primary_language(language)
-    code = _ALIASES.get(code, code)
-    letters = functools.partial(_letters, language=code)
+    code = speller_code(language)
+    letters = functools.partial(letters_of, language=code)
     sides = [_wordings(side, code) for side in (text, reading)]
     said = ["".join(map(letters, usual(tuple(side)))) for side in sides]
     has_choice = [not all(isinstance(part, str) for part in side) for side in sides]
@@ -36,20 +35,30 @@ def nearest_letters(text: str, reading: str, language: str) -> tuple[str, str]:
     return said[0], said[1]
 
 
-def _wordings(text: str, language: str) -> list[Wording]:
+def speller_code(language: str) -> str:
+    code = primary_language(language)
+    return _ALIASES.get(code, code)
+
+
+def plain_digits(text: str) -> str:
+    """In NFKC, with ASCII digits."""
     text = unicodedata.normalize("NFKC", _BEFORE_FRACTION.sub(" ", text))
     text = _OTHER_DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0], 0)), text)
-    text = ANNOTATION.sub(" ", text.translate(_ARABIC_SIGNS).replace("\u2019", "'"))
-    return wordings(_simplified(text, language), language)
+    return text.translate(_ARABIC_SIGNS).replace("\u2019", "'")
+
+
+def _wordings(text: str, language: str) -> list[Wording]:
+    return wordings(simplified(ANNOTATION.sub(" ", plain_digits(text)), language), language)
 
 
 @functools.lru_cache(maxsize=16384)
-def _letters(piece: str, language: str) -> str:
-    piece = normalise(_simplified(piece, language), language)
+def letters_of(piece: str, language: str) -> str:
+    """Of one wording. `language` is a speller's code."""
+    piece = normalise(simplified(piece, language), language)
     return piece.replace(" ", "").translate(_SAME_SOUND)
 
 
-def _simplified(text: str, language: str) -> str:
+def simplified(text: str, language: str) -> str:
     if language not in (*CHINESE, "und"):
         return text
     return regex.sub(r"\p{Han}+", lambda run: _converter().convert(run[0]), text)

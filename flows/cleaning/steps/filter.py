@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from configs.cleaning import CleanSettings
 from configs.shaping import FilterSettings
 from flows.cleaning.step import AudioClip, Models, Step
+from flows.cleaning.steps.note_reading import quoted
 
 
 class Filter(Step):
@@ -41,7 +42,12 @@ def drop_reason(filters: FilterSettings, clip: AudioClip) -> str | None:
             return f"{code}: {shown.format(value)}, under {least:g}"
     for code, shown, value, most in ceilings:
         if value is not None and most is not None and value > most:
-            return f"{code}: {shown.format(value)}, over {most:g}"
+            heard = (
+                f"; {quoted(clip.heard)}"
+                if code == "text_mismatch" and clip.heard is not None
+                else ""
+            )
+            return f"{code}: {shown.format(value)}, over {most:g}{heard}"
     return None
 
 

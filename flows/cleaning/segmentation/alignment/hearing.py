@@ -42,7 +42,7 @@ def hear(
     while batch := list(itertools.islice(windows, _WINDOWS_AT_ONCE)):
         joined = [(np.concatenate([audio for _, audio in window]), RATE) for window in batch]
         speech = [np.ones(len(audio) // FRAME + 1, np.float32) for audio, _ in joined]
-        transcripts = recogniser.read(joined, language, pack=False, timed=True, speech=speech)
+        transcripts = recogniser.read(joined, language, timed=True, speech=speech)
         doubtful: list[tuple[int, np.ndarray, str]] = []
         for window, transcript in zip(batch, transcripts, strict=True):
             for (phrase, audio), words in zip(

@@ -2,6 +2,7 @@
 
 Runs of letters that the two share are the anchors. Each is sought next to the last one, and in an
 index when the reader has jumped. So the cost is linear, and either may hold what the other lacks.
+Distances are in seed lengths, of about a word and a half.
 """
 
 import bisect
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
+from enhancer.judges.text.pace import seed_length
 from flows.cleaning.segmentation.alignment.script import Edge, Script
 from flows.cleaning.segmentation.grouping import Mark
 
@@ -26,11 +28,6 @@ class Anchor(NamedTuple):
     heard: int
     written: int
     length: int
-
-
-def seed_length(letters: str) -> int:
-    """How many letters make about a word and a half: the unit of every distance here."""
-    return 3 if letters and np.median(_code_points(letters)) >= 0x2E80 else 8  # CJK or not.
 
 
 def find_edges(heard: Sequence[str], script: Script) -> list[Edge | None]:
@@ -177,7 +174,3 @@ class _Index:
         split = int(places.searchsorted(near))
         behind = places[max(split - _PLACES_TRIED, 0) : split][::-1]
         return [*places[split : split + _PLACES_TRIED].tolist(), *behind.tolist()]
-
-
-def _code_points(letters: str) -> np.ndarray:
-    return np.frombuffer(letters.encode("utf-32-le"), np.uint32)

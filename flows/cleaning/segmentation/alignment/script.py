@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import regex
 import sentencex
 
-from enhancer.judges.text.normalise import normalise, primary_language, split_words
+from enhancer.judges.text import spoken
+from enhancer.judges.text.normalise import primary_language, split_words
 from flows.cleaning.segmentation.grouping import Mark
 
 # From the first letter of a word to its last. A dash parts two words, and a hyphen does not.
@@ -28,7 +29,8 @@ class Edge:
 
 
 def letters_of(text: str, language: str) -> str:
-    return normalise(text, language).replace(" ", "")
+    """Each number has one spelling here, which is near enough to find the place."""
+    return spoken.letters_of(text, spoken.speller_code(language))
 
 
 class Script:

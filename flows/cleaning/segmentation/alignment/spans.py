@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from catalogs.clip import Seconds
-from flows.cleaning.segmentation.alignment.matching import find_edges, mismatch, seed_length
+from enhancer.judges.text.pace import odd_pace
+from enhancer.judges.text.spoken import nearest_letters
+from flows.cleaning.segmentation.alignment.matching import find_edges, mismatch
 from flows.cleaning.segmentation.alignment.script import Edge, Script, letters_of
 from flows.cleaning.segmentation.alignment.times import timed_edges
 from flows.cleaning.segmentation.captions import Cue
@@ -17,8 +19,6 @@ from flows.cleaning.segmentation.spoken import MISSING_WORD, UNWRITTEN
 NOT_IN_TEXT = "text_mismatch: no place in the text was found for this speech"
 _SET_APART: Seconds = 0.3
 _LONGEST_BREATH: Seconds = 0.8
-# Seed lengths a second. English runs at about 1.6, so only gross errors fall outside.
-_SLOWEST, _FASTEST = 0.3, 4.5
 
 
 class Alignment:
@@ -39,7 +39,8 @@ class Alignment:
         self._has_gap = [UNWRITTEN in cue.text for cue in cues]
         turns = zip(self._cue_words[1:], itertools.pairwise(self._speakers), strict=False)
         self._turns = {word for word, (before, after) in turns if before != after}
-        self._by_ear = heard is not None
+        self._heard, self._language = heard, language
+        self._middles = [(phrase.start + phrase.end) / 2 for phrase in phrases]
         if heard is None:
             self._phrases = [Span(phrase.start, phrase.end) for phrase in phrases]
             self._edges = timed_edges(cues, self._cue_words, phrases) if phrases else [None]
@@ -79,10 +80,12 @@ class Alignment:
             return text, None, "several_speakers: no pause parts them"
         if any(self._has_gap[first : last + 1]):
             return text, next(iter(speakers), None), MISSING_WORD
-        if self._by_ear:
-            problem = mismatch(letters, "".join(span.heard for span in spans), limit)
+        if self._heard is not None:
+            low, high = (bisect.bisect(self._middles, at) for at in (spans[0].start, spans[-1].end))
+            reading = " ".join(self._heard[low:high])
+            problem = mismatch(*nearest_letters(text, reading, self._language), limit)
         else:
-            problem = _odd_pace(letters, sum(span.end - span.start for span in spans))
+            problem = odd_pace(letters, sum(span.end - span.start for span in spans))
         quoted = text if len(text) < 80 else f"{text[:77]}..."
         return text, next(iter(speakers), None), problem and f"text_mismatch: {problem}: {quoted}"
 
@@ -102,10 +105,3 @@ def _worded(phrases: Sequence[Phrase], letters: Iterator[str]) -> list[Span]:
 
 def _is_breath(span: Span) -> bool:
     return not span.heard and span.end - span.start < _LONGEST_BREATH
-
-
-def _odd_pace(letters: str, duration: Seconds) -> str | None:
-    seeds = len(letters) / seed_length(letters)
-    if seeds > _FASTEST * duration + 1 or seeds < _SLOWEST * duration - 0.5:
-        return f"{len(letters)} letters for {duration:.1f} s of speech"
-    return None

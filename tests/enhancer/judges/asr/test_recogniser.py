@@ -16,24 +16,36 @@ def test_decoding_gives_the_tokens_of_transformers(recogniser, sentences, monkey
     monkeypatch.setattr(whisper, "_fastest_dtype", lambda _: torch.float32)
     folder, clip = fetch_recogniser(recogniser.settings), sentences[0][0]
     ours = whisper.Whisper(folder, torch.device("cpu"))
-    (decoded,) = ours.decode(ours.encode(clip), [len(clip)], ["en"])
+    (decoded,) = ours.decode([(heard := ours.encode(clip, exact=True), "en")], rows=2)
     model = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
     mel = ours.features(clip, sampling_rate=RATE, return_tensors="pt").input_features
     expected = model.generate(mel, language="en", task="transcribe")[0].tolist()
     assert decoded.tokens == [token for token in expected if token < ours.end]
+    given = torch.tensor([[*ours._prompt("en"), *decoded.tokens]])
+    logits = model(mel, decoder_input_ids=given).logits[0, 3:-1, : ours.end + 1]
+    theirs = logits.log_softmax(-1)[range(len(logits)), decoded.tokens].tolist()
+    assert ours.force(heard, "en", decoded.tokens) == pytest.approx(theirs, abs=1e-3)
 
 
-def test_clips_share_windows_and_keep_their_own_words(recogniser, sentences, monkeypatch):
-    windows, decode = [], recogniser._whisper.decode
-    monkeypatch.setattr(
-        recogniser._whisper, "decode", lambda *given: windows.extend(given[1]) or decode(*given)
-    )
+def test_a_reading_owes_nothing_to_the_other_clips(recogniser, sentences):
     clips = [(clip * 0.003 ** (index % 2), RATE) for index, (clip, _) in enumerate(sentences)]
-    transcripts = recogniser.read(clips)
-    assert len(windows) <= 3
-    for transcript, (_, text) in zip(transcripts, sentences, strict=True):
-        assert transcript.language == "en"
+    clips.append((sentences[0][0][:RATE], RATE))  # It waits for a row.
+    transcripts = recogniser.read(clips, timed=True)
+    for transcript, (_, text) in zip(transcripts, sentences, strict=False):
+        assert transcript.language == transcript.detected == "en"
         assert cer(text, transcript.text, "en") < 0.1
+    assert recogniser.read(clips[::-4], timed=True) == transcripts[::-4]
+    assert recogniser.read(clips[3:4], timed=True) == transcripts[3:4]
+
+
+def test_a_reading_is_kept_as_long_as_its_audio(recogniser):
+    audio = np.zeros(RATE, np.float32)
+    (reading,) = recogniser.read([(audio, RATE)])
+    assert recogniser.reading_of(audio) is reading
+    assert recogniser.reading_of(audio.copy()) is None
+    key = id(audio)
+    del audio
+    assert key not in recogniser._readings
 
 
 def test_words_of_a_long_recording_are_timed_within_their_sentences(recogniser, sentences):
@@ -57,7 +69,7 @@ def test_language_and_vocabulary_are_forced(recogniser, sentences):
     assert all(map(recogniser.knows, ["nl-BE", "jv", "nb"]))
     assert not any(map(recogniser.knows, ["tw", "und"]))
     clip, allowed = [(sentences[1][0], RATE)], ["please", "leave", "folder", "windowsill"]
-    (held,) = recogniser.read(clip, "en", pack=False, vocabulary=allowed)
+    (held,) = recogniser.read(clip, "en", vocabulary=allowed)
     assert held.text.lower().startswith("please leave")
     assert set(held.text.lower().replace(",", " ").replace(".", " ").split()) <= set(allowed)
     (russian,) = recogniser.read(clip, "ru")

@@ -32,28 +32,31 @@ def dictate(recogniser, monkeypatch):
     model = recogniser._whisper
 
     def dictate(text_for):
+        def encode(audio, exact):
+            return whisper.Encoded(torch.zeros(1, 1, 1), None, len(audio))
+
         class Dictation:
-            def __init__(self, _, states, length):
-                self.length, self.position = length, 0
-                texts = [text_for(samples / RATE) for samples in states.tolist()]
-                self.rows = model.tokenizer(texts, add_special_tokens=False).input_ids
+            def __init__(self, _, heard, length):
+                self.position, self.length = 0, min(length, 448)
+                self.budget = whisper._budget(heard.samples)
+                self.frames = heard.samples // whisper.STATE
+                self.tokens = model.tokens_of(text_for(heard.samples / RATE))
 
-            def step(self, _):
-                self.position += 1
-                assert self.position <= self.length <= 448
-                logits, at = torch.zeros(len(self.rows), 51865), max(0, self.position - 4)
-                for place, tokens in enumerate(self.rows):
-                    logits[place, tokens[at] if at < len(tokens) else model.end] = 50
-                return logits
+            def timing_attention(self, heads, start):
+                return torch.rand(1, self.position - start, self.frames)
 
-            def keep(self, places):
-                self.rows = [self.rows[place] for place in places]
+        def step(streams, tokens):
+            logits = torch.zeros(len(streams), 1, 51865)
+            for row, stream in zip(logits, streams, strict=True):
+                stream.position += 1
+                assert stream.position <= stream.length
+                at = max(0, stream.position - 4)
+                row[0, stream.tokens[at] if at < len(stream.tokens) else model.end] = 50
+            return logits
 
-            def timing_attention(self, place, start, samples):
-                return torch.rand(1, self.position - start, samples // whisper.STATE)
-
-        monkeypatch.setattr(whisper, "_Pass", Dictation)
-        monkeypatch.setattr(model, "encode", lambda audio: torch.tensor([len(audio)]))
+        monkeypatch.setattr(whisper, "_Stream", Dictation)
+        monkeypatch.setattr(model, "_step", step)
+        monkeypatch.setattr(model, "encode", encode)
 
     return dictate
 

@@ -7,7 +7,7 @@ import pytest
 from catalogs.clip import AudioRef
 from configs.cleaning import CleanSettings
 from configs.guard import GuardSettings
-from enhancer.judges.asr.transcript import Transcript
+from enhancer.judges.asr.transcript import Likelihood, Transcript
 from flows.cleaning.guard.pair import Pair
 from flows.cleaning.guard.words import check_words
 from flows.cleaning.models import RECOGNISER
@@ -31,6 +31,13 @@ class Readings:
     def read(self, clips, languages, speech=None):
         pairs = zip(clips, languages, strict=True)
         return [Transcript(self.texts[int(clip[0])], code, -0.1) for (clip, _), code in pairs]
+
+    def reading_of(self, waveform):
+        return None
+
+    def score(self, waveform, rate, text, language):
+        """Every text is far less likely in the second clip."""
+        return Likelihood(np.full(4, -1 - 5 * waveform[0]), True)
 
 
 @pytest.mark.parametrize(
