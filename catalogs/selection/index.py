@@ -1,12 +1,14 @@
 """The rows of an output without their audio, and a copy of them in a few large files.
 
 A million rows lie in ten thousand files, which take seconds to open. Each part of the index is
-named after the files that it copies, so it is never stale, and any part may be deleted.
+named after the files that it copies, so it is never stale, and any part may be deleted. It is
+an Arrow stream, which is mapped into memory as it is, followed by its CRC-32.
 """
 
 import contextlib
 import itertools
 import posixpath
+import zlib
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -21,6 +23,8 @@ FORMAT_VERSION = 1
 INDEX = f"{WORK}/index"
 _FEWEST_FILES = 64  # Fewer are read as quickly as they are.
 _SHARDS_PER_PART = 256
+_BLOCK = 2**18
+_CRC_OF_A_WHOLE_PART = 0x2144DF1C  # Of any bytes that end in their own CRC-32.
 
 
 def listed_files(corpus: CleanedCorpus) -> tuple[list[ShardFile], list[ShardFile]]:
@@ -50,7 +54,8 @@ def update_index(corpus: CleanedCorpus) -> None:
                 _write_part(corpus, path, _read_files(corpus, part, None))
             stored.discard(path or "")
     for path in stored:
-        corpus.folder.remove(path)
+        with contextlib.suppress(PermissionError):  # On Windows, while a review has it open.
+            corpus.folder.remove(path)
 
 
 def _parts(files: Sequence[ShardFile]) -> Iterator[tuple[str | None, list[ShardFile]]]:
@@ -59,23 +64,39 @@ def _parts(files: Sequence[ShardFile]) -> Iterator[tuple[str | None, list[ShardF
 
     for _, group in itertools.groupby(files, number):
         part = list(group)
-        name = f"{FORMAT_VERSION}-{digest_of(file.path for file in part)}.parquet"
+        name = f"{FORMAT_VERSION}-{digest_of(file.path for file in part)}.arrows"
         yield f"{INDEX}/{name}" if len(files) >= _FEWEST_FILES else None, part
 
 
 def _read_part(corpus: CleanedCorpus, path: str, columns: Sequence[str] | None) -> pa.Table | None:
+    """None for one that is missing or damaged."""
+    folder, crc = corpus.folder, 0
     try:
-        content = pa.BufferReader(corpus.folder.read(path))
-        return pq.ParquetFile(content, page_checksum_verification=True).read(columns)
-    except (pa.ArrowException, OSError, ValueError):  # Missing or damaged.
+        if folder.is_local:
+            with folder.open(path) as file:  # Through the map, every column would take memory.
+                while block := file.read(_BLOCK):
+                    crc = zlib.crc32(block, crc)
+            content = pa.memory_map(folder.path(path)).read_buffer()
+        else:
+            crc = zlib.crc32(content := folder.read(path))
+    except OSError:
         return None
+    if crc != _CRC_OF_A_WHOLE_PART:
+        return None
+    table = pa.ipc.open_stream(content).read_all()
+    table = table.select(columns) if columns else table
+    if folder.is_local or not columns:
+        return table
+    return pa.table([pa.concat_arrays(c.chunks) for c in table.columns], table.schema)  # A copy.
 
 
 def _write_part(corpus: CleanedCorpus, path: str, table: pa.Table) -> None:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    content = sink.getvalue().to_pybytes()
     with contextlib.suppress(OSError):  # An output may be read-only.
-        corpus.folder.write(path, sink.getvalue().to_pybytes())
+        corpus.folder.write(path, content + zlib.crc32(content).to_bytes(4, "little"))
 
 
 def _read_files(

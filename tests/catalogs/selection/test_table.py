@@ -163,6 +163,13 @@ def test_a_line_that_cannot_be_read_is_not_passed_over(tmp_path, line, message):
         read_decisions(OutputFolder(tmp_path))
 
 
+def test_the_index_of_a_remote_output(tmp_path, monkeypatch):
+    monkeypatch.setattr(index, "_FEWEST_FILES", 1)
+    index.update_index(corpus := open_output(cleaned_output(f"memory://{tmp_path}", ROWS, DROPPED)))
+    monkeypatch.delattr(CleanedCorpus, "table")
+    assert ids(ClipTable(corpus, ["mos_after"]), "mos_after > 4 or reason = 'too_short'") == "ade"
+
+
 def test_the_index_stands_in_for_the_files_and_is_never_stale(tmp_path, monkeypatch):
     monkeypatch.setattr(index, "_FEWEST_FILES", 1)
     corpus = open_output(cleaned_output(tmp_path, ROWS, DROPPED, 2))
@@ -171,7 +178,7 @@ def test_the_index_stands_in_for_the_files_and_is_never_stale(tmp_path, monkeypa
         without_files.delattr(CleanedCorpus, "table")
         assert ClipTable(corpus).page().rows == rows
     for part in (tmp_path / index.INDEX).iterdir():
-        part.write_bytes(part.read_bytes()[:-9])
+        part.write_bytes(part.read_bytes().replace(b"Text of a", b"Text of z"))
     assert ClipTable(corpus).page().rows == rows
     smaller = open_output(cleaned_output(tmp_path, ROWS[:1]))
     index.update_index(smaller)
