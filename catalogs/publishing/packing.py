@@ -3,9 +3,10 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +15,7 @@ from catalogs.hash_sampling import hash_fraction
 from catalogs.selection.pieces import Piece, read_pieces
 from catalogs.store.disclosure import shown_row
 from catalogs.store.reader import CleanedCorpus
+from catalogs.store.schema import DUPLICATE_OF
 from catalogs.store.shards import ROW_GROUP
 
 FORMAT_VERSION = 1
@@ -29,6 +31,7 @@ class Pack:
     pieces: tuple[Piece, ...]
     schema: pa.Schema
     conceals: bool = False  # Whether its ids or sources name folders that must not leave.
+    shown_ids: Mapping[str, str] = field(default_factory=dict)  # For the ids that copies point at.
 
     @property
     def language(self) -> str:
@@ -84,8 +87,14 @@ class Pack:
         for _, whole in read_pieces(self.corpus, self.pieces):
             table = whole.select(self.schema.names)
             if self.conceals:
-                table = pa.Table.from_pylist(list(map(shown_row, table.to_pylist())), self.schema)
+                table = pa.Table.from_pylist(list(map(self._shown, table.to_pylist())), self.schema)
             yield table
+
+    def _shown(self, row: dict[str, Any]) -> dict[str, Any]:
+        first = row.get(DUPLICATE_OF) or ""
+        return shown_row(row) | (
+            {DUPLICATE_OF: self.shown_ids[first]} if first in self.shown_ids else {}
+        )
 
 
 def plan_packs(

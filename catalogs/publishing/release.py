@@ -16,11 +16,13 @@ from catalogs.pages.markdown import fenced, front_matter, literal
 from catalogs.publishing.contents import selected_sums, summed_columns
 from catalogs.publishing.packing import Pack, plan_packs
 from catalogs.selection.clips import Selection, select, table_for
+from catalogs.selection.rules import has_own
 from catalogs.selection.statement import card_section, dry_run_text
 from catalogs.selection.table import ClipTable
 from catalogs.store.card import CARD, licence_fields, licence_slug, render_card
 from catalogs.store.disclosure import shown_row, without_folders
 from catalogs.store.reader import CleanedCorpus
+from catalogs.store.schema import DUPLICATE_OF
 from configs.errors import SpeechwashError
 from configs.publishing import PublishSettings
 
@@ -109,11 +111,16 @@ def dataset_release(corpus: CleanedCorpus, settings: PublishSettings) -> Release
     source = corpus.run["source"]
     run = corpus.run | {"source": source | {"licence": settings.licence or source.get("licence")}}
     with table_for(corpus, settings, ["source", *summed_columns(corpus)]) as table:
-        selection, revealing = select(table, settings), _revealing_files(table)
+        selection = select(table, settings)
+        revealing, shown_ids = _revealing_files(table)
         if selection.left_out or not all(piece.is_the_file for piece in selection.pieces):
             run |= selected_sums(table)
     packs = [
-        replace(pack, conceals=any(piece.file.path in revealing for piece in pack.pieces))
+        replace(
+            pack,
+            conceals=any(piece.file.path in revealing for piece in pack.pieces),
+            shown_ids=shown_ids,
+        )
         for pack in plan_packs(corpus, selection.pieces, schema, settings.shard_megabytes * 1e6)
     ]
     card = render_card(run, packs, repo.name, card_section(selection, schema.names))
@@ -121,11 +128,18 @@ def dataset_release(corpus: CleanedCorpus, settings: PublishSettings) -> Release
     return Release(repo, terms, card, packs, {}, schema.names, withheld, selection)
 
 
-def _revealing_files(table: ClipTable) -> set[str]:
-    """Those whose rows name folders outside the corpus, which only `..` or `~` leads to."""
-    leaves = "regexp_matches(id || source, '[.][.]|~')"
+def _revealing_files(table: ClipTable) -> tuple[set[str], dict[str, str]]:
+    """Those whose rows name folders outside the corpus, and what their ids become."""
+    leaves = "regexp_matches(id || source, '[.][.]|~')"  # Nothing else leads outside.
     rows = table.query(f"SELECT _place, id, source FROM clips WHERE {leaves}").to_pylist()
-    return {table.locate(row["_place"])[0].path for row in rows if shown_row(row) != row}
+    rows = [row for row in rows if shown_row(row) != row]
+    shown_ids, places = {r["id"]: shown_row(r)["id"] for r in rows}, [r["_place"] for r in rows]
+    if rows and has_own(table.corpus, DUPLICATE_OF):
+        copies = table.query(
+            f"SELECT _place, {DUPLICATE_OF} FROM selected WHERE {DUPLICATE_OF} != ''"
+        )
+        places += [copy["_place"] for copy in copies.to_pylist() if copy[DUPLICATE_OF] in shown_ids]
+    return {table.locate(place)[0].path for place in places}, shown_ids
 
 
 def model_weights(location: str) -> Path | None:

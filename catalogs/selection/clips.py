@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from catalogs.selection.conditions import identifier, parse_conditions
+from catalogs.selection.decisions import DECISIONS
 from catalogs.selection.errors import SelectionError, check_known
 from catalogs.selection.pieces import Piece
 from catalogs.selection.pool import Pool, Size
 from catalogs.selection.rules import (
-    COPY_OF,
     MOS,
     NO_TEXT,
     POOR,
@@ -26,7 +26,7 @@ from catalogs.selection.rules import (
 from catalogs.selection.splitting import Splits, draw_splits, with_their_originals
 from catalogs.selection.table import ClipTable
 from catalogs.store.reader import CleanedCorpus
-from catalogs.store.schema import folder_name
+from catalogs.store.schema import DUPLICATE_OF, folder_name
 from catalogs.wording import counted
 from configs.selection import SelectionSettings
 
@@ -85,8 +85,10 @@ def table_for(
 ) -> ClipTable:
     """With the columns that `select` reads, and these."""
     named = [name for part in parse_conditions(settings.where or "") for name in part.columns]
-    named += [*map(score_column, settings.min_scores), settings.rank_by or MOS, MOS, COPY_OF]
-    return ClipTable(corpus, [*columns, *named, *["text"] * bool(settings.split_shares)])
+    named += [*map(score_column, settings.min_scores), settings.rank_by or MOS, MOS, DUPLICATE_OF]
+    named += ["text"] * bool(settings.split_shares)
+    # Only a review can bring a dropped clip back.
+    return ClipTable(corpus, [*columns, *named], with_dropped=corpus.folder.exists(DECISIONS))
 
 
 def select(table: ClipTable, settings: SelectionSettings, needs_text: bool = False) -> Selection:
@@ -107,7 +109,7 @@ def select(table: ClipTable, settings: SelectionSettings, needs_text: bool = Fal
     _check_not_empty(selection)
     if settings.split_shares:
         selection.drawn = drawn = draw_splits(pool, settings)
-        if "copies" in settings.include and has_own(table.corpus, COPY_OF):
+        if "copies" in settings.include and has_own(table.corpus, DUPLICATE_OF):
             rule = Rule("copies in the split of their recording", "copies in another split")
             narrow(rule, with_their_originals(pool, drawn))
             _check_not_empty(selection)

@@ -11,11 +11,10 @@ from catalogs.selection.reviewed import REVIEWED
 from catalogs.selection.table import ClipTable
 from catalogs.sources.languages import covers
 from catalogs.store.reader import CleanedCorpus
-from catalogs.store.schema import split_name
+from catalogs.store.schema import DUPLICATE_OF, split_name
 from configs.selection import SelectionSettings
 
 MOS = "mos_after"
-COPY_OF = "duplicate_of"
 POOR_MOS = 3.0  # Under "fair", on the scale of five.
 NO_TEXT, POOR = "no text", "reverted and still poor"
 REVERTED = f"outcome = 'original' AND coalesce(reason, '') NOT IN ('no_model', '{REVIEWED}')"
@@ -57,8 +56,8 @@ def _ours(corpus: CleanedCorpus, settings: SelectionSettings) -> Iterator[Rule]:
     if "rejected" not in settings.include:
         sql = "decision IS DISTINCT FROM 'reject'"
         yield Rule("not rejected in review", "rejected", sql, is_asked_for=False)
-    if "copies" not in settings.include and has_own(corpus, COPY_OF):
-        sql = f"{COPY_OF} IS NULL"
+    if "copies" not in settings.include and has_own(corpus, DUPLICATE_OF):
+        sql = f"{DUPLICATE_OF} IS NULL"
         yield Rule("not a later copy of another clip", "later copies", sql, is_asked_for=False)
     if "poor" not in settings.include and settings.outcome != "original" and has_own(corpus, MOS):
         name = f"not reverted with {MOS} under {POOR_MOS:g}"

@@ -13,14 +13,16 @@ import numpy as np
 
 from catalogs.hash_sampling import short_hash
 from catalogs.selection.pool import Pool
-from catalogs.selection.rules import COPY_OF, has_own
+from catalogs.selection.rules import has_own
 from catalogs.store.checksums import verified, with_checksum
 from catalogs.store.folder import OutputError, OutputFolder
+from catalogs.store.schema import DUPLICATE_OF
 from configs.selection import SelectionSettings
 
 FORMAT_VERSION = 1
 ENOUGH_SPEAKERS = 8  # To hold some out.
 _MAIN_VOICE = 0.2  # A speaker with more of the speech than this is too much to hold out.
+_NEAR = 3  # Times more or less speech.
 _KEY_DIGITS = 12
 _SENTENCE = (
     r"regexp_replace(replace(lower(nfc_normalize(text)), ' ', ''), '[^\pL\pN\pM]+', '', 'g')"
@@ -80,7 +82,7 @@ def with_their_originals(pool: Pool, splits: Splits) -> np.ndarray:
     """False for a copy whose speaker or text puts it in another split than its recording."""
     pairs = pool.table.query(
         f"SELECT copy._place, first._place FROM clips copy "
-        f"JOIN clips first ON copy.{COPY_OF} = first.id"
+        f"JOIN clips first ON copy.{DUPLICATE_OF} = first.id"
     )
     originals = np.arange(len(splits.numbers))
     originals[pairs[0].to_numpy()] = pairs[1].to_numpy()
@@ -106,7 +108,9 @@ def _balanced(
         counts = np.bincount(numbers[is_present], minlength=len(shares))
         spare = np.flatnonzero(is_free & is_present & (counts[numbers] > 1))
         if not counts[split] and len(spare):
-            numbers[spare[np.abs(np.log(parts[spare] / shares[split])).argmin()]] = split
+            # Of those whose size is near the best, the last by hash: a little growth keeps it so.
+            misfit = np.abs(np.log(parts[spare] / shares[split]))
+            numbers[spare[misfit <= misfit.min() + np.log(_NEAR)][-1]] = split
     return numbers
 
 
@@ -123,7 +127,9 @@ def _speaker_keys(pool: Pool, settled: dict[int, int]) -> np.ndarray:
 
 def _sentence_keys(pool: Pool, only_unnamed: bool) -> np.ndarray:
     """Case, spaces and punctuation do not count. A clip with no text goes by its recording."""
-    recording = f"coalesce({COPY_OF}, id)" if has_own(pool.table.corpus, COPY_OF) else "id"
+    recording = (
+        f"coalesce({DUPLICATE_OF}, id)" if has_own(pool.table.corpus, DUPLICATE_OF) else "id"
+    )
     digest = f"md5(coalesce(nullif({_SENTENCE}, ''), {recording}))"
     key = f"('0x' || left({digest}, {_KEY_DIGITS}))::BIGINT"
     sql = f"CASE WHEN speaker != '' THEN 0 ELSE {key} END" if only_unnamed else key

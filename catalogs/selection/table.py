@@ -62,10 +62,16 @@ class ClipTable:
     A dropped clip has the outcome `dropped`.
     """
 
-    def __init__(self, corpus: CleanedCorpus, columns: Collection[str] | None = None) -> None:
+    def __init__(
+        self,
+        corpus: CleanedCorpus,
+        columns: Collection[str] | None = None,
+        with_dropped: bool = True,
+    ) -> None:
         self.corpus = corpus
         self.names = table_names(corpus)
         kept, dropped = listed_files(corpus)
+        dropped = dropped if with_dropped else []
         self.files = [*kept, *dropped]
         self.starts = [0, *itertools.accumulate(file.rows for file in self.files)]
         self._stored = self._load(kept, dropped, columns)

@@ -78,6 +78,8 @@ def deployments(
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
         )
+    if flags and not any(one.parameters["settings"]["publish"]["repo"] for one in made):
+        raise SettingsError("No corpus sets publish.repo, so there are no clips to choose.")
     return made
 
 

@@ -142,6 +142,8 @@ def test_export_and_publish_give_the_same_clips(hub, tmp_path):
     card = hub.repo(REPO).files["README.md"].decode()
     assert "80 clips of speech" in card and "mos\\_after \\> 4" in card and "98/1/1" in card
 
+    assert "Speakers: 20, with up to 18 s each" in card and "Copies" not in card.split("```")[0]
+
     assert "up to date" in speechwash("publish", copy, REPO, *flags)
     speechwash("publish", copy, REPO, "--where", "mos_after < 3.7")
     others = {row["id"] for row in rows if row["mos_after"] < 3.7 and not row["duplicate_of"]}
@@ -253,9 +255,20 @@ def test_nothing_private_leaves_with_the_selection(hub, tmp_path):
     card = hub.repo(REPO).files["README.md"].decode()
     assert card.count("not stated here") == 4 and "'en'" in card
     for word in "6543", "Smithson", "Jones", "Secret", "Hidden":
-        assert word not in card + (tmp_path / "to/.speechwash-export.jsonl").read_text()[:600]
+        assert (
+            word
+            not in card + (tmp_path / "to/.speechwash-export.jsonl").read_text().splitlines()[0]
+        )
     speechwash("publish", out, REPO, *flags, "--columns", "age")
     assert b"6543" in hub.repo(REPO).files["README.md"]
+
+
+def test_a_copy_does_not_name_the_outside_folder_of_its_recording(hub, tmp_path):
+    first = {"id": "home/annika/a", "source": "../home/annika/a.wav"}
+    rows = [first, {"id": "b", "duplicate_of": first["id"], "language": "nl"}]
+    speechwash("publish", output(tmp_path, rows, format_version=1), REPO, "--include", "copies")
+    there = published(hub)
+    assert "annika" not in "".join(there) and there["b"]["duplicate_of"] in there
 
 
 def test_decisions_hold_in_export_publish_and_the_experiment(hub, tmp_path):
