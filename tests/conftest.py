@@ -1,7 +1,7 @@
 """Fixtures that tests of several packages use."""
 
-from tests.support.browser import chromium, open_page
+from tests.support.browser import browser, open_page
 from tests.support.hub import hub
 from tests.support.judges import full_guard, recogniser, sentences
 
-__all__ = ["chromium", "full_guard", "hub", "open_page", "recogniser", "sentences"]
+__all__ = ["browser", "full_guard", "hub", "open_page", "recogniser", "sentences"]

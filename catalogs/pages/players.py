@@ -22,6 +22,7 @@ MP3_RATES = (16000, 22050, 24000, 32000, 44100, 48000)
 MP3_COMPRESSION = 0.67
 TICKS_HZ = (1000, 4000, 12000)
 WIDTH, WIDTH_IN_FULL = 560, 1200  # Of a spectrogram, in pixels.
+ORIGINAL, ENHANCED = 0, 1  # Their colours.
 
 Span = tuple[Seconds, Seconds]
 
@@ -34,6 +35,7 @@ class Take:
     note: str = ""  # A few words beside the label, such as a score.
     start: Seconds = 0.0  # Where it lies on the player's time axis.
     series: int | None = None  # The number of its colour, if not that of its place.
+    is_stored: bool = False  # Whether it is the one in the dataset.
 
     @property
     def end(self) -> Seconds:

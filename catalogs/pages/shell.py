@@ -1,6 +1,7 @@
 """One offline HTML file, in which users' text stays text."""
 
 import base64
+import functools
 import hashlib
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from markupsafe import Markup
 from catalogs.wording import counted, spell_share, spell_time
 
 
+@functools.cache
 def _environment(*packages: str) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in packages]),
@@ -25,9 +27,6 @@ def _environment(*packages: str) -> jinja2.Environment:
     environment.filters["counted"] = counted
     environment.filters["percent_of"] = lambda part, whole: round(100 * part / (whole or 1), 1)
     return environment
-
-
-_PARTS = _environment("catalogs.pages")
 
 
 def render_page(
@@ -49,8 +48,8 @@ def render_page(
     )
 
 
-def render_part(template: str, **context: Any) -> Markup:
-    return Markup(_PARTS.get_template(template).render(context))
+def render_part(template: str, package: str = "catalogs.pages", /, **context: Any) -> Markup:
+    return Markup(_environment(package, "catalogs.pages").get_template(template).render(context))
 
 
 def data_uri(media_type: str, content: bytes) -> Markup:

@@ -40,7 +40,7 @@ SCHEMA = pa.schema(
     }
 )
 
-_SPOT = re.compile(r"(?:(\d+\.\d+) s )?(?:near|at) (\d+\.\d+) s|(\d+\.\d+)(?: to |-)(\d+\.\d+) s")
+_SPOT = re.compile(r"(?:(\d+\.\d+) s )?(?:near|at) (\d+\.\d+) s|(\d+\.\d+)-(\d+\.\d+)")
 
 
 @dataclass(frozen=True)

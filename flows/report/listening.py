@@ -9,7 +9,15 @@ from markupsafe import Markup
 
 from catalogs.audio.decode import UnreadableAudio, read_audio
 from catalogs.audio.offset import find_offset
-from catalogs.pages.players import MAX_SECONDS, Take, play_button, player, window_start
+from catalogs.pages.players import (
+    ENHANCED,
+    MAX_SECONDS,
+    ORIGINAL,
+    Take,
+    play_button,
+    player,
+    window_start,
+)
 from catalogs.store.disclosure import shown_row
 from catalogs.store.examples import ListeningExample, guard_spots
 from catalogs.store.originals import SourceAway, check_source, source_entry
@@ -27,7 +35,6 @@ KINDS = {
         "These have the lowest {}.",
     ),
 }
-OTHER, STORED = 0, 1  # Their colours.
 
 Row = Mapping[str, Any]
 
@@ -83,7 +90,8 @@ def _card(
         return "" if value is None else f"{score_title(score)} {value:.3f}"
 
     label = "Enhanced" if is_enhanced else "As recorded" if has_one_take else "Original, kept"
-    stored = Take(label, *read_audio(corpus.audio(shard, number)), note(after), series=STORED)
+    series = ENHANCED if is_enhanced else ORIGINAL
+    stored = Take(label, *read_audio(corpus.audio(shard, number)), note(after), series=series)
     other = None
     if row["id"] in held and not has_one_take:
         stored, other = _with_held(stored, held[row["id"]], is_enhanced)
@@ -116,7 +124,7 @@ def _with_held(
     if offset is None:
         offset = find_offset(stored.waveform, stored.rate, *read_audio(example.before))
     audio = example.before if is_enhanced else example.after
-    other = audio and Take("Enhanced, refused", *read_audio(audio), "", example.start, OTHER)
+    other = audio and Take("Enhanced, refused", *read_audio(audio), "", example.start)
     return replace(stored, start=offset), other or None
 
 
@@ -126,7 +134,7 @@ def _with_source(
     try:
         entry = source_entry(corpus, path, clip_id)
         check_source(corpus, entry)
-        source = Take("Original", *read_audio(entry.clip.audio), series=OTHER)
+        source = Take("Original", *read_audio(entry.clip.audio))
     except (SourceAway, UnreadableAudio, OSError):
         return stored, None
     offset = find_offset(stored.waveform, stored.rate, source.waveform, source.rate)

@@ -4,17 +4,17 @@ import heapq
 from collections import defaultdict
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
+from catalogs.selection.index import read_light
 from catalogs.store.examples import PER_KIND, headline_score, ranks
-from catalogs.store.folder import in_parallel
 from catalogs.store.reader import CleanedCorpus
 from catalogs.store.shards import ShardFile
 
 SAMPLE_SECONDS = 5.0
-_LABELS = ["id", "speaker", "outcome", "reason", "source"]
+_LABELS = ["id", "speaker", "outcome", "reason", "duration"]
 
 Place = tuple[ShardFile, int]  # A file, and the number of a row in it.
 
@@ -57,19 +57,19 @@ def survey(corpus: CleanedCorpus) -> Survey:
     values: dict[str, list[np.ndarray]] = defaultdict(list)
     speakers: dict[str, Speaker] = {}
     ranked: dict[str, list[tuple[float, Place]]] = defaultdict(list)
-    shards = corpus.shards()
-    tables = in_parallel(lambda shard: corpus.table(shard, [*_LABELS, *numbers]), shards)
-    for shard, table in zip(shards, tables, strict=True):
+    shards, after = corpus.shards(), f"{found.score}_after"
+    places = ((shard, number) for shard in shards for number in range(shard.rows))
+    labels = [*_LABELS, *{f"{found.score}_before", after}.intersection(numbers)]
+    for table in read_light(corpus, shards, list({*labels, *numbers, "source"})):
         for name in numbers:
             values[name].append(table[name].to_numpy())
-        rows: list[dict[str, Any]] = table.to_pylist()
-        for number, row in enumerate(rows):
+        found.has_pieces |= bool(pc.any(pc.match_substring(table["source"], "#t=")).as_py())
+        for row, place in zip(table.select(labels).to_pylist(), places, strict=False):
             for kind, rank in ranks(row, found.score).items():
-                ranked[kind].append((rank, (shard, number)))
+                ranked[kind].append((rank, place))
             if (name := row["speaker"]) is not None:
                 speaker = speakers.get(name) or speakers.setdefault(name, Speaker(name))
-                speaker.add(row["duration"], row.get(f"{found.score}_after"), (shard, number))
-            found.has_pieces |= "#t=" in row["source"]
+                speaker.add(row["duration"], row.get(after), place)
         for kind, some in ranked.items():
             ranked[kind] = heapq.nsmallest(PER_KIND, some, key=itemgetter(0))
     found.values = {name: np.concatenate(parts) for name, parts in values.items()}

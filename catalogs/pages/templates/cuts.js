@@ -1,5 +1,11 @@
 // A cut that is dragged over a histogram, and tells how much audio it keeps.
 
+/** Quoted so that a shell passes the condition on as it is. */
+function whereOption(condition) {
+  const isPlain = !/["$`\\]|!(?!=)/.test(condition);
+  return `--where ${isPlain ? `"${condition}"` : `'${condition.replaceAll("'", "'\\''")}'`}`;
+}
+
 function setUpCuts(part) {
   for (const panel of part.querySelectorAll(".cut")) {
     const cut = JSON.parse(panel.dataset.cut);
@@ -12,14 +18,13 @@ function setUpCuts(part) {
     const show = () => {
       const edge = cut.edges[slider.value];
       const condition = `${cut.column} ${keepsAbove ? ">=" : "<"} ${edge.value}`;
-      const quote = condition.includes('"') ? "'" : '"';
       const shade = svg.querySelector(".shade");
       shade.setAttribute("x", keepsAbove ? left : edge.x);
       shade.setAttribute("width", keepsAbove ? edge.x - left : right - edge.x);
       svg.querySelector(".knife").setAttribute("d", `M${edge.x} 2V${cut.baseline}`);
       side.textContent = keepsAbove ? "≥" : "<";
       panel.querySelector("output").textContent = `Keeps ${keepsAbove ? edge.above : edge.below}`;
-      panel.querySelector("code").textContent = `--where ${quote}${condition}${quote}`;
+      panel.querySelector("code").textContent = whereOption(condition);
       panel.dataset.condition = condition;
     };
     const drag = (event) => {

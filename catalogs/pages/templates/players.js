@@ -5,9 +5,9 @@ const audioOf = (take) => take.querySelector("audio");
 
 /** The Latin letter of a key: its own, or on another script's layout that of its place. */
 function keyOf(event) {
-  const isForeign = /^[^\x00-\x7f]+$/.test(event.key) || ["Dead", "Process"].includes(event.key);
+  const isForeign = /^[^\p{ASCII}\p{Script=Latin}]+$/u.test(event.key) || event.key === "Process";
   const place = /^Key([A-Z])$/.exec(event.code);
-  const key = place && (isForeign || event.code === "KeyQ" && event.key === ";") ? place[1] : event.key;
+  const key = place && isForeign ? place[1] : event.key;
   return key.length === 1 ? key.toLowerCase() : key;
 }
 
