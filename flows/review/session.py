@@ -114,7 +114,11 @@ class Review:
         return self._decide(UseTake(clip=row["id"], take=take))
 
     def correct(self, place: int, text: str) -> str:
-        return self._decide(CorrectText(clip=self.row(place)["id"], text=" ".join(text.split())))
+        from enhancer.judges.text.verbalise import verbalise
+
+        row, text = self.row(place), " ".join(text.split())
+        spoken = verbalise(text, row["language"]) or None
+        return self._decide(CorrectText(clip=row["id"], text=text, text_spoken=spoken))
 
     def rename(self, speaker: str, name: str) -> str:
         if not (name := " ".join(name.split())):

@@ -24,7 +24,8 @@ Outcome = Literal["enhanced", "original"]
 
 # The first has run, the reviewer is the filter, and the rest compare a clip with others.
 _NEVER = {"decode", "filter", "fingerprint", "embed_voice"}
-_JUDGING = {"hear", "guard", "verbalise"}  # What they found holds for either version.
+# What these found holds for either version.
+_JUDGING = {"hear", "guard", "note_reading", "verbalise"}
 
 
 class NoSuchVersion(SpeechwashError):

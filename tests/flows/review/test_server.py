@@ -72,3 +72,13 @@ def test_an_output_of_the_first_release_plays_without_its_source(tmp_path, has_w
         status, answer = send(server.url, "/api/decide", {"kind": "take", "place": 0})
         assert status == 400 and ("has moved" if has_work else ".work folder") in answer
         assert send(server.url, "/api/decide", REJECT)[0] == 200
+
+
+def test_a_corrected_text_is_spoken_anew(tmp_path):
+    rows = [{"id": "a", "text": "2 cats.", "text_spoken": "two cats."}]
+    with serving(
+        cleaned_output(tmp_path, rows, source_columns=[], own_columns=["text_spoken"])
+    ) as server:
+        answer = send(server.url, "/api/correct", {"place": 0, "text": " 3\ncats."})[1]
+    cells = json.loads(answer)["row"]["cells"]
+    assert (cells["text"], cells["text_spoken"].lower()) == ("3 cats.", "three cats.")
