@@ -79,8 +79,8 @@ def ranks(row: Mapping[str, Any], score: str) -> dict[str, float]:
     before, after = row.get(f"{score}_before"), row.get(f"{score}_after")
     if row["outcome"] == "original":
         kind = "random" if row["reason"] == "no_model" else "reverted"
-        is_scored = kind == "reverted" and after is not None
-        return {kind: after if is_scored else 10 + hash_fraction(row["id"])}
+        by_chance = 10 + hash_fraction(row["id"])  # After every score.
+        return {kind: after if kind == "reverted" and after is not None else by_chance}
     if before is None or after is None:
         return {"random": hash_fraction(row["id"])}
     return {"random": hash_fraction(row["id"]), "best": before - after, "worst": after - before}

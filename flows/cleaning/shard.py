@@ -64,8 +64,8 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
             [(e.clip, stored[e.clip.id]) for e in entries if e.clip.id in stored]
         )
         for result in heapq.merge(updated, cleaned(clips), key=lambda one: places[one.row.id]):
-            measured = replace(result, source_seconds=lengths[result.row.id])
-            writer.add_clip(measured, cut_out[result.row.id])
+            with_length = replace(result, source_seconds=lengths[result.row.id])
+            writer.add_clip(with_length, cut_out[result.row.id])
             if isinstance(result.row, schema.Kept):
                 kept[result.row.id] = result.row.columns.get(schema.DUPLICATE_OF)
 
