@@ -21,7 +21,7 @@ from flows.cleaning.steps.decode import read_original
 from flows.cleaning.steps.user import UserStep
 from flows.cleaning.versions import due_measurements, made_by
 
-# A batch is long enough for Whisper to fill its windows, and short enough to hold.
+# A batch is long enough to keep Whisper's rows busy, and short enough to hold.
 BATCH_SECONDS = 240.0
 BATCH_SAMPLES = 12_000_000
 

@@ -106,6 +106,7 @@ def _tidy(said: str, written: str, language: str) -> str | None:
         words = words[:1].upper() + words[1:] if is_first else words
         return _EDGE + (words.upper() if written.isupper() and " " in written else words) + _EDGE
 
+    said = said.replace(f"{_EDGE * 2}-{_EDGE * 2}", f"{_EDGE} {_EDGE}")  # Between two numbers.
     said = _JOINED.sub(" ", _SAID.sub(finish, said)).replace(_EDGE, "")
     return None if _UNSPOKEN.search(said) else " ".join(said.split())
 

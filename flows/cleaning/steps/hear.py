@@ -16,10 +16,10 @@ from flows.cleaning.steps.note_reading import note_reading, quoted
 if TYPE_CHECKING:
     from enhancer.judges.asr.recogniser import Recogniser
 
-_UNSURE, _FLUENT = -0.8, -0.5  # Mean log-probability of a token.
+_UNSURE = -0.8  # Mean log-probability of a token.
 _MOST_LETTERS_A_SECOND = 35
 _AGREES, _UNRELATED = 0.5, 0.65  # Character error rates.
-_PLAINLY = 0.9  # The probability of a language.
+_PLAINLY = 0.9  # The probability of a language, or of speech.
 _CONTEXT: Seconds = 30.0
 _CLOSE_CALL = 0.2  # Between the confidence of two readings.
 _FEWEST_FOREIGN_LETTERS = 12  # Every language borrows an "okay" or a "thank you".
@@ -77,7 +77,7 @@ class Hear(Step):
             found = agreement(recogniser, audio, clip.text or "", reading, cer)
         if found != "differs":
             clip.mismatch = None
-        if found == "cannot tell" and (fault := _gross_fault(clip, reading)):
+        if found == "cannot tell" and (fault := _gross_fault(clip, reading, recogniser)):
             clip.problem = f"text_mismatch: {fault}"
         # A text that was heard in this language is in it, like the machine's texts beside it.
         if self.settings.transcribe and cer is not None and cer < _AGREES:
@@ -121,24 +121,30 @@ def _in_its_recordings_language(
     return again if again.confidence > reading.confidence - _CLOSE_CALL else reading
 
 
-def _gross_fault(clip: AudioClip, reading: Transcript) -> str | None:
+def _gross_fault(clip: AudioClip, reading: Transcript, recogniser: "Recogniser") -> str | None:
     """What can be told without knowing the language."""
     from enhancer.judges import vad
-    from enhancer.judges.text.normalise import primary_language
+    from enhancer.judges.asr.agreement import agreement, is_plainly_said
     from enhancer.judges.text.pace import SLOWEST_WITHOUT_PAUSES, odd_pace
     from enhancer.judges.text.spoken import nearest_letters
     from enhancer.metrics.error_rates import mismatch
 
-    text, speech = clip.text or "", vad.speech_probabilities(clip.waveform, clip.sample_rate)
-    if reading.rejected == NO_SPEECH or not vad.speech_spans(speech):
+    text, audio = clip.text or "", (clip.waveform, clip.sample_rate)
+    speech = vad.speech_probabilities(*audio)
+    # A murmuring crowd passes for speech, but never plainly.
+    if speech.max(initial=0) < _PLAINLY and reading.confidence < _UNSURE:
         return "no speech was found"
-    if (cer := mismatch(text, reading.text, reading.detected)) is None:
+    if (cer := mismatch(text, reading.text, reading.language)) is None:
         return None
     letters, heard = nearest_letters(text, reading.text, clip.language)
-    is_other = reading.detected != primary_language(clip.language) and cer > _UNRELATED
-    is_plain = reading.detected_probability >= _PLAINLY and reading.confidence > _FLUENT
-    if is_other and is_plain and len(heard) >= _FEWEST_FOREIGN_LETTERS:
-        return f"the speech is in the language {reading.detected}; {quoted(reading.text)}"
+    if (
+        not _is_readable(clip, recogniser)
+        and cer > _UNRELATED
+        and len(heard) >= _FEWEST_FOREIGN_LETTERS
+        and is_plainly_said(recogniser, audio, reading)
+        and agreement(recogniser, audio, text, reading, cer) == "differs"
+    ):
+        return f"the speech is in the language {reading.language}; {quoted(reading.text)}"
     slowest = 0 if any(map(str.isdigit, letters)) else SLOWEST_WITHOUT_PAUSES
     return odd_pace(letters, vad.seconds_of_speech(speech), slowest)
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from enhancer.judges.asr.transcript import Transcript
 from flows.cleaning.models import RECOGNISER, uses_recogniser
-from flows.cleaning.step import AudioClip, Models, Step
+from flows.cleaning.step import AudioClip, Measurement, Models
 
 
-class NoteReading(Step):
+class NoteReading(Measurement):
+    """It reads nothing itself, so rows that were stored without these columns stay empty."""
+
     name = "note_reading"
     columns = {"heard": "string", "heard_language": "string", "cer": "float64"}
     models = (RECOGNISER,)

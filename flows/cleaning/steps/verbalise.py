@@ -8,6 +8,7 @@ from flows.cleaning.models import RECOGNISER, uses_recogniser
 from flows.cleaning.step import AudioClip, Measurement, Models
 
 TEXT_SPOKEN = "text_spoken"
+_SAME_WORDS = 0.2  # Character error rate.
 
 
 class Verbalise(Measurement):
@@ -25,7 +26,7 @@ class Verbalise(Measurement):
 
         unsettled = []
         for clip in clips:
-            text = clip.text or ""
+            text = _most_spoken(clip)
             has_choice = has_numerals(text, clip.language)
             # The machine's digits stand for words that only the audio knows.
             is_open = has_choice and clip.columns.get(TEXT_ORIGIN) == "machine"
@@ -39,5 +40,15 @@ class Verbalise(Measurement):
         audio = [(clip.waveform, clip.sample_rate) for clip in known]
         readings = recogniser.read(audio, [clip.language for clip in known], in_words=True)
         for clip, reading in zip(known, readings, strict=True):
-            if said := verbalise_by_ear(clip.text or "", reading.language, reading.text):
+            if said := verbalise_by_ear(_most_spoken(clip), reading.language, reading.text):
                 clip.columns[TEXT_SPOKEN] = said
+
+
+def _most_spoken(clip: AudioClip) -> str:
+    """The corpus's own normalised text, as in LJSpeech, unless it is of a longer recording."""
+    from enhancer.metrics.error_rates import spoken_errors
+
+    text, given = clip.text or "", clip.columns.get("normalized_text")
+    if not text or not isinstance(given, str) or given == text:
+        return text
+    return given if spoken_errors(text, given, clip.language).rate <= _SAME_WORDS else text

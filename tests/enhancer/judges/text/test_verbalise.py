@@ -24,6 +24,7 @@ from enhancer.judges.text.verbalise import verbalise, verbalise_by_ear
         # Each of these can be said in several ways, or in none that is known.
         ("en", "Call 555-1234.", None),
         ("en", "Henry VIII", None),
+        ("en", "You may 2 times.", None),
         ("en", "It was 3/5/2024.", None),
         ("de", "Am 3. Mai", None),
         ("de", "Nur 1 Katze", None),
@@ -42,6 +43,7 @@ def test_a_text_is_said_in_its_one_usual_way_or_not_at_all(language, text, said)
     [
         ("en", "It's $5.50.", "its five fifty", "It's five fifty."),
         ("en", "Dial 48159!", "Dial four eight one five nine", "Dial four eight one five nine!"),
+        ("en", "Dial 55-23", "dial five five two three", "Dial five five two three"),
         ("en", "Henry VIII died.", "Henry the eighth died", "Henry the eighth died."),
         ("de", "Nur 1 Katze", "Nur eine Katze.", "Nur eine Katze"),
         ("ru", "около 25 домов", "Около двадцати пяти домов", "около двадцати пяти домов"),

@@ -103,3 +103,11 @@ def test_numerals_are_written_as_they_were_said(recogniser, sentences):
     Verbalise(SETTINGS).run([heard], {RECOGNISER: recogniser})
     Verbalise(CleanSettings(guard={"mode": "signal"})).run([unheard], {})
     assert (heard.columns["text_spoken"], unheard.columns["text_spoken"]) == (text, None)
+
+
+def test_a_corpus_keeps_its_own_normalised_text():
+    own, cut = (clip_of(np.zeros(1), "Call 555-1234.") for _ in range(2))
+    own.columns["normalized_text"] = said = "Call five five five, twelve thirty-four."
+    cut.columns["normalized_text"] = f"This is the whole recording's text. {said}"
+    Verbalise(CleanSettings(guard={"mode": "signal"})).run([own, cut], {})
+    assert (own.columns["text_spoken"], cut.columns["text_spoken"]) == (said, None)
