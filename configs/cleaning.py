@@ -8,7 +8,13 @@ from configs.guard import GuardSettings
 from configs.loading import Names, Settings, flatten
 from configs.models import ModelChoice
 from configs.publishing import PublishSettings
-from configs.shaping import FilterSettings, OutputSettings, SegmentSettings, SpeakerSettings
+from configs.shaping import (
+    FilterSettings,
+    OutputSettings,
+    SegmentSettings,
+    SpeakerSettings,
+    sample_name,
+)
 from configs.sources import SourceSettings
 
 
@@ -72,4 +78,7 @@ class CleanSettings(ModelChoice):
         elsewhere |= {"steps", "prune_steps"}  # They run on stored rows, and need no --redo.
         values = flatten(self.model_dump(mode="json", exclude=elsewhere))
         del values["guard.recogniser.batch_size"]
+        values["speakers.like"] = sorted(
+            set(map(sample_name, self.speakers.like))
+        )  # They may move.
         return values

@@ -1,10 +1,11 @@
 """How recordings are cut, labelled, finished and filtered on their way to a TTS dataset."""
 
-from typing import Self
+from pathlib import PurePath
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from configs.loading import Settings
+from configs.loading import Names, Settings
 
 
 class SegmentSettings(Settings):
@@ -14,6 +15,7 @@ class SegmentSettings(Settings):
     shortest: float = Field(2.0, gt=0)  # Shorter speech joins a neighbour, where one is near.
     longest: float = Field(20.0, ge=2, le=600)
     pause: float = Field(0.5, gt=0)  # Without a text to go by, a pause this long ends a clip.
+    sentence_ends: bool = True  # With `transcribe`, listen for them rather than go by the pauses.
     margin: float = Field(0.2, ge=0, le=1)  # Of the pause, kept on each side of the speech.
     max_mismatch: float = Field(0.3, ge=0, le=1)  # Character error rate of a span against its text.
     # Listen for the words of captions, rather than trust their times. None: under the full guard.
@@ -27,10 +29,32 @@ class SegmentSettings(Settings):
 
 
 class SpeakerSettings(Settings):
-    """Naming the speakers that the source leaves out."""
+    """Naming the speakers that the source leaves out, and checking those that it names."""
 
     cluster: bool = False
+    like: Names = ()  # Samples, whose file names go to the voices like them. It implies `cluster`.
+    verify: bool = False
+    model: str | None = None  # None: the output's, or else the best that can be had.
+    turn_model: str = "pyannote"  # Or an ONNX file of it.
     similarity: float | None = Field(None, gt=0, lt=1)  # None: the speaker model's own threshold.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _samples_need_voices(cls, values: Any) -> Any:
+        has_samples = isinstance(values, dict) and values.get("like")
+        return values | {"cluster": True} if has_samples else values
+
+    @property
+    def needs_voices(self) -> bool:
+        return self.cluster or self.verify
+
+    def embeds(self, speaker: str | None) -> bool:
+        """Whether a clip of this speaker, or of none, needs an embedding."""
+        return self.verify if speaker else self.cluster
+
+
+def sample_name(path: str) -> str:
+    return PurePath(path).stem
 
 
 class OutputSettings(Settings):

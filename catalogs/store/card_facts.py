@@ -14,6 +14,8 @@ _MEANINGS = {
     "text_spoken": "The transcript as it is said, with numbers and abbreviations in words",
     "text_origin": "Whether the transcript is the source's, or a speech recogniser's (machine)",
     "speaker": "Who speaks",
+    "speaker_similarity": "How much the voice is like that speaker's other clips. 1 is the most",
+    "wrong_speaker": "Whether a model takes the voice for someone else's",
     "language": "A BCP 47 code; und where it is not known",
     "duration": "Seconds",
     "sample_rate": "Hz",

@@ -28,6 +28,8 @@ _TEXT_SETTINGS = {
     "source.language",
     "source.layout",
     "source.split",
+    "speakers.model",
+    "speakers.turn_model",
     "steps",
 }
 

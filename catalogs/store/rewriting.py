@@ -186,8 +186,12 @@ def revised(
     columns: ColumnTypes,
     speakers: Mapping[str, str],
     copies: Mapping[str, str],
+    values: Mapping[str, Mapping[str, Any]],
 ) -> Marker:
-    """Rewrite the shard's data with these columns, speakers and copies. The caller commits it."""
+    """Rewrite the shard's data with these columns, and by id these speakers, copies and values.
+
+    The caller commits it.
+    """
     files = []
     counts: Tally = {}
     for file in marker.data:
@@ -198,6 +202,7 @@ def revised(
         rows = [replace(row, speaker=speakers.get(row.id, row.speaker)) for row in kept]
         for row in rows:
             row.columns[schema.DUPLICATE_OF] = copies.get(row.id)
+            row.columns.update(values.get(row.id, {}))
             add_to(counts, count_kept(row))
         table = schema.kept_table(rows, schema.build_schema(columns))
         about = {"language": file.language, "split": file.split, "seconds": file.seconds}

@@ -64,6 +64,19 @@ def load_transformer(kind: str, folder: Path, **options: Any) -> Any:
         raise ModelUnavailable(f"{folder} cannot be loaded. {_first_line(error)}") from error
 
 
+def open_onnx(path: Path) -> Any:
+    """An ONNX Runtime session on this process's share of the CPU."""
+    import onnxruntime
+    import torch
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    try:
+        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # Its errors share no other base.
+        raise ModelUnavailable(f"{path} cannot be loaded. {_first_line(error)}") from error
+
+
 def package_file(package: str, *parts: str) -> Path | None:
     """A file that a package ships, found without importing it."""
     spec = find_spec(package)

@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +14,17 @@ from configs.cleaning import CleanSettings
 from configs.user_code import UserFunction
 from enhancer.inference.base import ModelError
 from enhancer.inference.loading import SHIPPED_MODELS
-from flows.cleaning.models import ENHANCER, RECOGNISER, SPEAKER_ENCODER, uses_recogniser
+from flows.cleaning.models import (
+    DIARISER,
+    ENHANCER,
+    PUNCTUATOR,
+    RECOGNISER,
+    listens_for_sentences,
+    uses_recogniser,
+)
 from flows.cleaning.sequence import steps_for
 from flows.cleaning.step import Models, Step
+from flows.cleaning.voice_model import VoiceFacts, voice_facts
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Job:
     columns: ColumnTypes
     functions: tuple[UserFunction, ...] = ()  # The user's steps.
     first_model: str = ""  # Of the rows that were stored before there was a `model` column.
+    voices: VoiceFacts | None = None
 
     def steps(self) -> list[Step]:
         return steps_for(self.settings, self.functions)
@@ -63,7 +72,7 @@ def models_for(job: Job) -> Models:
 class ModelFacts:
     name: str
     digest: str
-    speaker_threshold: float | None
+    voices: VoiceFacts | None
 
 
 def check_models(settings: CleanSettings, functions: tuple[UserFunction, ...] = ()) -> ModelFacts:
@@ -74,8 +83,8 @@ def check_models(settings: CleanSettings, functions: tuple[UserFunction, ...] = 
     for step in steps_for(settings):
         for model in step.models:
             models[model]
-    threshold = models[SPEAKER_ENCODER].threshold if settings.speakers.cluster else None
-    return ModelFacts(models[ENHANCER].model.name, models[ENHANCER].digest, threshold)
+    voices = voice_facts(models) if settings.speakers.needs_voices else None
+    return ModelFacts(models[ENHANCER].model.name, models[ENHANCER].digest, voices)
 
 
 def load_what_is_at_hand(settings: CleanSettings) -> None:
@@ -94,8 +103,12 @@ def fetch_models(settings: CleanSettings) -> None:
         model.fetch(settings)
 
 
-def fetch_aligner(settings: CleanSettings, recordings: Iterable[Clip]) -> None:
+def fetch_for_cutting(settings: CleanSettings, recordings: Sequence[Clip]) -> None:
     """Whether any recording needs listening to is known only once the source is listed."""
     timed_too = bool(settings.segment.check_captions)
     if any(timed_too if clip.captions else clip.text for clip in recordings):
         RECOGNISER.fetch(settings)
+    if listens_for_sentences(settings) and not all(c.text or c.captions for c in recordings):
+        PUNCTUATOR.fetch(settings)
+    if settings.speakers.needs_voices and recordings:
+        DIARISER.fetch(settings)

@@ -7,15 +7,19 @@ import enhancer
 from catalogs.store.disclosure import model_label
 from configs.cleaning import CleanSettings
 from configs.guard import GuardSettings
-from configs.judges import DEFAULT_SPEAKER_MODEL
+from configs.judges import DEFAULT_SPEAKER_MODEL, RecogniserSettings
 from enhancer.inference.base import Enhancer
 from enhancer.inference.loading import fetch_weights, find_weights
 from enhancer.judges.pretrained import ModelUnavailable
 from flows.cleaning.step import Model, Models
 
 if TYPE_CHECKING:
+    from enhancer.judges.asr.recogniser import Recogniser
+    from enhancer.judges.speakers.diarisation import Diariser
     from enhancer.judges.speakers.encoder import SpeakerEncoder
     from flows.cleaning.guard.guard import Guard
+
+_LARGER_WHISPERS = tuple(f"openai/whisper-{size}" for size in ("small", "medium", "large"))
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,10 @@ def needs_transcripts(settings: CleanSettings) -> bool:
     return settings.transcribe or settings.filters.max_mismatch is not None
 
 
+def listens_for_sentences(settings: CleanSettings) -> bool:
+    return settings.transcribe and settings.segment.sentence_ends
+
+
 def uses_recogniser(settings: CleanSettings) -> bool:
     return guard_settings(settings).mode == "full" or needs_transcripts(settings)
 
@@ -81,14 +89,67 @@ def _fetch_recogniser(settings: CleanSettings) -> None:
     fetch_recogniser(settings.guard.recogniser)
 
 
+def _punctuator_settings(settings: CleanSettings) -> RecogniserSettings:
+    """One worker hears a whole recording, only for its full stops, so a large Whisper is spared."""
+    own = settings.guard.recogniser
+    smaller = {"model": "openai/whisper-base", "revision": None}
+    return own.model_copy(update=smaller) if own.model.startswith(_LARGER_WHISPERS) else own
+
+
+def _load_punctuator(models: Models) -> "Recogniser":
+    from enhancer.judges.asr.recogniser import Recogniser
+
+    wanted = _punctuator_settings(models.settings)
+    is_shared = wanted == models.settings.guard.recogniser
+    return models[RECOGNISER] if is_shared else Recogniser(wanted, models.settings.device)
+
+
+def _fetch_punctuator(settings: CleanSettings) -> None:
+    from enhancer.judges.asr.recogniser import fetch_recogniser
+
+    try:
+        fetch_recogniser(_punctuator_settings(settings))
+    except ModelUnavailable as error:
+        advice = "To cut at pauses instead, set segment.sentence_ends=false."
+        raise ModelUnavailable(f"{error}\n{advice}") from error
+
+
+def _speaker_model(settings: CleanSettings) -> str:
+    return settings.speakers.model or DEFAULT_SPEAKER_MODEL
+
+
+def _fetch_speaker_encoder(settings: CleanSettings) -> None:
+    from enhancer.judges.speakers.encoder import fetch_speaker_model
+
+    fetch_speaker_model(_speaker_model(settings))
+
+
 def _load_speaker_encoder(models: Models) -> "SpeakerEncoder":
     from enhancer.judges.speakers.encoder import load_speaker_encoder
 
-    name = models.settings.guard.speaker_model or DEFAULT_SPEAKER_MODEL
-    return load_speaker_encoder(name, models.settings.device)
+    return load_speaker_encoder(_speaker_model(models.settings), models.settings.device)
+
+
+def _load_diariser(models: Models) -> "Diariser":
+    from enhancer.judges.speakers.activity import TurnModel
+    from enhancer.judges.speakers.diarisation import Diariser
+
+    return Diariser(TurnModel(models.settings.speakers.turn_model), models[SPEAKER_ENCODER])
+
+
+def _fetch_turn_model(settings: CleanSettings) -> None:
+    from enhancer.judges.speakers.activity import fetch_turn_model
+
+    try:
+        fetch_turn_model(settings.speakers.turn_model)
+    except ModelUnavailable as error:
+        advice = "speakers.turn_model takes an ONNX file of pyannote's segmentation 3.0."
+        raise ModelUnavailable(f"{error}\n{advice}") from error
 
 
 ENHANCER = Model(_load_enhancer, lambda settings: fetch_weights(settings.model))
 GUARD = Model(_load_guard, _fetch_guard)
 RECOGNISER = Model(lambda models: models[GUARD].recogniser, _fetch_recogniser)
-SPEAKER_ENCODER = Model(_load_speaker_encoder)
+PUNCTUATOR = Model(_load_punctuator, _fetch_punctuator)
+SPEAKER_ENCODER = Model(_load_speaker_encoder, _fetch_speaker_encoder)
+DIARISER = Model(_load_diariser, _fetch_turn_model)

@@ -17,7 +17,13 @@ from catalogs.store.shards import Marker, read_marker
 from flows.cleaning import duplicates, voices
 from flows.cleaning.crashes import screened
 from flows.cleaning.job import Job, models_for
-from flows.cleaning.models import RECOGNISER, SPEAKER_ENCODER, uses_recogniser
+from flows.cleaning.models import (
+    DIARISER,
+    PUNCTUATOR,
+    RECOGNISER,
+    listens_for_sentences,
+    uses_recogniser,
+)
 from flows.cleaning.plan import cuts_path
 from flows.cleaning.running import ShardSteps
 from flows.cleaning.segmentation.segmenter import Segmenter
@@ -36,7 +42,8 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
     old = read_marker(folder, shard)
     stored = _standing_clips(folder, old, entries, job) if old else {}
     new = [entry.clip for entry in entries if entry.clip.id not in stored]
-    has_unnamed = job.settings.speakers.cluster and bool(new or (old and voices.are_waiting(old)))
+    has_new_voices = bool(new or (old and voices.are_waiting(old)))
+    has_unnamed = job.settings.speakers.needs_voices and has_new_voices
     measured = duplicates.standing_measurements(folder, old) if old and stored else {}
     steps = ShardSteps(job, measured, has_unnamed)
 
@@ -50,7 +57,7 @@ def clean_shard(job: Job, shard: str, shards_in_all: int = 1) -> Marker:
     def cleaned(clips: Sequence[Clip]) -> Iterator[StoredClip]:
         for clip, result in steps.clean(clips):
             if clip.voice is not None:
-                embeddings[clip.id] = clip.voice
+                embeddings[clip.id] = voices.Voiceprint(clip.voice, clip.speaker)
             lengths[clip.id] = len(clip.original) / clip.original_rate or result.row.duration or 0.0
             if isinstance(result.row, schema.Kept) and job.settings.model != "none":
                 takes = clip.waveform, clip.original, clip.enhanced
@@ -97,7 +104,7 @@ def _standing_clips(
     for entry in entries:
         if (clip := found.get(entry.clip.id)) is None:
             continue
-        if has_lost_voices and not entry.clip.speaker:
+        if has_lost_voices and job.settings.speakers.embeds(entry.clip.speaker):
             clip = replace(clip, fingerprint=rewriting.UNKNOWN)
         if clip.fingerprint == entry.fingerprint:
             standing[entry.clip.id] = clip
@@ -154,7 +161,8 @@ def _pieces(recording: Clip, job: Job, on_progress: Callable[[float], None]) -> 
         settings.segment,
         lambda: models[RECOGNISER],
         uses_recogniser(settings),
-        speaker_encoder=models[SPEAKER_ENCODER] if settings.speakers.cluster else None,
+        diariser=(lambda: models[DIARISER]) if settings.speakers.needs_voices else None,
+        punctuator=(lambda: models[PUNCTUATOR]) if listens_for_sentences(settings) else None,
     )
     try:
         return list(segmenter.cut(recording, on_progress))
@@ -171,8 +179,8 @@ def seconds_under_way(output: str) -> float:
 def revise_shard(job: Job, marker: Marker, copies: duplicates.Copies) -> Marker:
     """Give a committed shard the output's columns, its speakers' names and `duplicate_of`."""
     folder = OutputFolder(job.output)
-    names = voices.names(folder, job.recipe, marker)
-    revised = rewriting.revised(folder, marker, job.columns, names, copies)
+    names, checks = voices.labels(job, marker)
+    revised = rewriting.revised(folder, marker, job.columns, names, copies, checks)
     revised = voices.without_embeddings(revised)
     revised.notes |= duplicates.note(copies)
     check_lease(folder, job.lease)

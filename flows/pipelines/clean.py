@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -24,6 +25,7 @@ from catalogs.store.planner import MIN_SECONDS, Changes, Planner
 from catalogs.store.profile import PROFILE
 from catalogs.store.recipe import Choices
 from catalogs.store.run import ATTEMPTS, REPORT, CleaningRun, check_destination
+from catalogs.store.run_file import read_run
 from catalogs.store.safeguards import Scope
 from catalogs.store.shards import Marker
 from catalogs.store.statistics import enhanced_by, telling_scores
@@ -32,11 +34,12 @@ from configs.errors import SpeechwashError
 from configs.user_code import UserFunction
 from enhancer.inference.loading import SHIPPED_MODELS
 from flows.cleaning import duplicates, shard, voices
-from flows.cleaning.job import Job, ModelFacts, fetch_aligner
+from flows.cleaning.job import Job, ModelFacts, fetch_for_cutting
 from flows.cleaning.models import needs_transcripts
 from flows.cleaning.plan import offer_clips, offer_pieces, probe_lengths, uncut
 from flows.cleaning.sequence import our_columns
 from flows.cleaning.versions import outdated_clips, shards_behind, user_columns
+from flows.cleaning.voice_model import with_voice_model
 from flows.pipelines.clean_summary import Summary
 from flows.report.build import write_report
 from flows.runtime.executors import open_workers, ready_models
@@ -85,13 +88,14 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
             from catalogs.publishing.publish import check_access
 
             check_access(settings.publish, asdict(corpus.provenance))
+        asked, settings = settings, with_voice_model(settings, read_run(folder))
         model = ready_models(workers, settings, functions)
         # Workers stop before the lease is let go.
         with lease(folder) as held, contextlib.closing(workers):
             run = CleaningRun(
                 folder,
                 _about(str(source), corpus, model, settings),
-                _choices(model, settings),
+                _choices(model, asked),
                 our_columns(),
                 redo=settings.redo,
                 prune=settings.prune,
@@ -99,10 +103,12 @@ def clean(source: str | Path, output: str | Path, settings: CleanSettings | None
             if not settings.prune_steps:
                 run.check_steps_are_listed(settings.steps)
             job = Job(folder.location, settings, model.digest, run.recipe, held, {})
-            job = replace(job, functions=functions, first_model=run.first_model)
+            job = replace(
+                job, functions=functions, first_model=run.first_model, voices=model.voices
+            )
             shards, changes = _plan(str(source), corpus, run, job, workers)
             job = replace(job, columns=run.source_columns)
-            markers, shards_cleaned, shards_updated = _clean(shards, run, job, workers, model)
+            markers, shards_cleaned, shards_updated = _clean(shards, run, job, workers)
             workers.close()
             check_lease(folder, held)
             cleaned = run.finish(markers, user_columns(job, markers))
@@ -182,7 +188,7 @@ def _plan(
                 planner, listing, job.recipe, settings.segment, probe, workers.count
             )
         waiting = uncut(folder, recordings, job.recipe)
-        fetch_aligner(settings, [recording.clip for recording in waiting])
+        fetch_for_cutting(settings, [recording.clip for recording in waiting])
         _each(cut_recording, "Cutting", waiting, lambda entry: (entry,), job, workers)
         for recording in recordings:
             offer_pieces(planner, folder, recording, job.recipe)
@@ -210,14 +216,14 @@ def _probe(workers: Workers, bar: Bar, refs: Sequence[AudioRef]) -> list[Seconds
 
 
 def _clean(
-    shards: Sequence[ledger.Shard], run: CleaningRun, job: Job, workers: Workers, model: ModelFacts
+    shards: Sequence[ledger.Shard], run: CleaningRun, job: Job, workers: Workers
 ) -> tuple[list[Marker], int, int]:
     """Every shard's marker, how many shards were cleaned, and how many only brought up to date."""
     markers = run.finished_shards(shards)
     unfinished = {one.name for one in shards if one.name not in markers}
     updated: set[str] = set()
     # The user's steps wait for the names of speakers, which take a first pass over every shard.
-    for _ in range(2 if job.functions and job.settings.speakers.cluster else 1):
+    for _ in range(2 if job.functions and job.settings.speakers.needs_voices else 1):
         behind = shards_behind(job, markers.values())
         if pending := [one for one in shards if one.name not in markers or one.name in behind]:
             run.mark_unfinished()
@@ -227,17 +233,16 @@ def _clean(
         markers |= {marker.shard: marker for marker in fresh}
         in_order = [markers[one.name] for one in shards]
         user_columns(job, in_order)  # It refuses a clash, before rows are written with one.
-        markers = {marker.shard: marker for marker in _revise(in_order, job, workers, model)}
+        markers = {marker.shard: marker for marker in _revise(in_order, job, workers)}
         updated |= behind - unfinished
     return list(markers.values()), len(unfinished), len(updated)
 
 
-def _revise(markers: list[Marker], job: Job, workers: Workers, model: ModelFacts) -> list[Marker]:
+def _revise(markers: list[Marker], job: Job, workers: Workers) -> list[Marker]:
     """What takes the whole corpus to know: its columns, its speakers and its copies."""
     job = replace(job, columns=schema.widen(marker.columns for marker in markers))
-    if model.speaker_threshold is not None and any(map(voices.are_waiting, markers)):
-        similarity = job.settings.speakers.similarity or model.speaker_threshold
-        voices.learn(OutputFolder(job.output), job.recipe, markers, similarity)
+    for notice in voices.learn(job, markers):
+        print(notice, file=sys.stderr)
     copies = duplicates.find(OutputFolder(job.output), markers)
     due = [
         marker

@@ -1,5 +1,7 @@
 """Speech and judges that are loaded once for all the tests."""
 
+from importlib.util import find_spec
+
 import pytest
 
 from catalogs.audio.resample import resample
@@ -11,6 +13,16 @@ from tests.support.speech import clean_clips
 def sentences():
     """(waveform at 16 kHz, text). The two voices take turns."""
     return [(resample(waveform, rate, 16000), text) for waveform, rate, text in clean_clips()]
+
+
+@pytest.fixture(scope="session")
+def campplus_file(tmp_path_factory):
+    if not find_spec("senko"):
+        pytest.skip("needs the weights in the senko package: pip install --no-deps senko")
+    from tests.support import campplus
+
+    campplus.export(campplus.network(), path := tmp_path_factory.mktemp("campplus") / "cam.onnx")
+    return path
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,7 @@ _NEARBY = 10  # Frames.
 class Phrase:
     start: Seconds
     end: Seconds
+    lead: Seconds = 0.0  # How long before `start` the audio that comes with it begins.
 
     @property
     def duration(self) -> Seconds:
@@ -99,5 +100,5 @@ def _with_audio(
         if end <= until:
             low = max(start * vad.FRAME - lead, limits[index])
             high = min(end * vad.FRAME + lead, limits[index + 1])
-            times = ((first + frame) * vad.FRAME_SECONDS for frame in (start, end))
-            yield Phrase(*times), audio[low:high]
+            begins, ends = ((first + frame) * vad.FRAME_SECONDS for frame in (start, end))
+            yield Phrase(begins, ends, (start * vad.FRAME - low) / vad.RATE), audio[low:high]

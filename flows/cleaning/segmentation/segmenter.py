@@ -3,24 +3,31 @@
 The clips are light records that point into the recording, and are cleaned like any others.
 """
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from catalogs.audio.decode import UnreadableAudio, stream_audio
-from catalogs.clip import Clip, Seconds
+from catalogs.audio.resample import resample_blocks
+from catalogs.clip import AudioRef, Clip, Seconds
 from catalogs.store.shards import MAX_SECONDS
 from configs.shaping import SegmentSettings
+from enhancer.judges.vad import RATE
 from flows.cleaning.segmentation.grouping import Span, group
-from flows.cleaning.segmentation.phrases import Phrases
+from flows.cleaning.segmentation.phrases import Phrase, Phrases
 from flows.cleaning.segmentation.spoken import MISSING_WORD, UNWRITTEN
-from flows.cleaning.segmentation.turns import spans_with_turns
+from flows.cleaning.segmentation.turns import Turns
 
 if TYPE_CHECKING:
     from enhancer.judges.asr.recogniser import Recogniser
-    from enhancer.judges.speakers.encoder import SpeakerEncoder
+    from enhancer.judges.speakers.diarisation import Diariser
     from flows.cleaning.segmentation.captions import Cue
+
+Progress = Callable[[Seconds], None]  # Told how far into the recording the work is.
 
 NO_SPEECH = "no_speech: silence, music or noise"
 _REPORTED_GAP: Seconds = 3.0  # Anything shorter between two clips is only a pause.
@@ -54,9 +61,10 @@ def _longest_whole(clip: Clip, settings: SegmentSettings) -> Seconds | None:
 
 
 class Segmenter:
-    """`recogniser` is called only once there is text to listen for.
+    """Each model is asked for only once a recording needs it.
 
-    With a `speaker_encoder`, a recording that has no text is also cut where the voice changes.
+    With a `diariser`, no clip holds two voices. With a `punctuator`, a recording that has no text
+    is cut where that hears a sentence end.
     """
 
     def __init__(
@@ -64,17 +72,16 @@ class Segmenter:
         settings: SegmentSettings,
         recogniser: Callable[[], "Recogniser"],
         may_download: bool = True,
-        speaker_encoder: "SpeakerEncoder | None" = None,
+        diariser: Callable[[], "Diariser"] | None = None,
+        punctuator: Callable[[], "Recogniser"] | None = None,
     ) -> None:
-        self._speaker_encoder = speaker_encoder
+        self._diariser, self._punctuator = diariser, punctuator
         self._settings, self._recogniser = settings, recogniser
         self._checks_captions = (
             may_download if settings.check_captions is None else settings.check_captions
         )
 
-    def cut(
-        self, clip: Clip, on_progress: Callable[[Seconds], None] = lambda seconds: None
-    ) -> Iterator[Clip]:
+    def cut(self, clip: Clip, on_progress: Progress = lambda seconds: None) -> Iterator[Clip]:
         """In order of time. What cannot be kept has a `problem`; a short recording stays whole."""
         from flows.cleaning.segmentation.alignment.hearing import LONGEST_PHRASE
         from flows.cleaning.segmentation.alignment.script import one_line
@@ -95,19 +102,38 @@ class Segmenter:
             has_gap = not clip.text and UNWRITTEN in text
             yield replace(whole, problem=MISSING_WORD) if has_gap else whole
             return
-        longest = min(self._settings.longest - 2 * self._settings.margin, LONGEST_PHRASE)
-        phrases = Phrases(clip.audio, longest, on_progress)
         by_ear = bool(text) and (self._checks_captions or not cues) and self._can_hear(clip)
-        if by_ear or cues:
-            pieces = self._cut_by_text(text, cues, phrases, clip.language, by_ear)
-        elif text:  # It cannot be followed, and must not be parted from its audio.
+        if text and not (by_ear or cues):  # It must not be parted from its audio.
             problem = f"not_aligned: the recogniser does not know {clip.language}; add SRT captions"
             yield replace(clip, problem=problem) if _is_longer(clip, MAX_SECONDS) else clip
             return
+        longest = min(self._settings.longest - 2 * self._settings.margin, LONGEST_PHRASE)
+        turns, on_progress = self._find_turns(clip.audio, on_progress)
+        phrases = Phrases(clip.audio, longest, on_progress)
+        if text:
+            pieces = self._cut_by_text(text, cues, phrases, turns, clip.language, by_ear)
         else:
-            pieces = self._cut_at_pauses(phrases, None if clip.speaker else self._speaker_encoder)
+            pieces = self._cut_without_text(phrases, turns, clip.language)
         for piece in _with_margins(pieces, phrases, self._settings.margin):
             yield _as_clip(piece, clip)
+
+    def _find_turns(self, audio: AudioRef, on_progress: Progress) -> tuple[Turns | None, Progress]:
+        """With what reports the second pass, as this one counts for half of the progress."""
+        if not self._diariser:
+            return None, on_progress
+        duration = 0.0
+
+        def blocks() -> Iterator[np.ndarray]:
+            nonlocal duration
+            with contextlib.suppress(UnreadableAudio):  # The second pass reports the damage.
+                rate, decoded = stream_audio(audio)
+                for block in resample_blocks(decoded, rate, RATE):
+                    duration += len(block) / RATE
+                    on_progress(duration / 2)
+                    yield block
+
+        turns = Turns(self._diariser().turns(blocks()))
+        return turns, lambda seconds: on_progress((duration + seconds) / 2)
 
     def _read_cues(self, clip: Clip) -> list["Cue"]:
         from flows.cleaning.segmentation.captions import read_captions
@@ -122,30 +148,40 @@ class Segmenter:
     def _can_hear(self, clip: Clip) -> bool:
         return clip.language == "und" or self._recogniser().knows(clip.language)
 
-    def _cut_at_pauses(
-        self, phrases: Phrases, encoder: "SpeakerEncoder | None"
+    def _cut_without_text(
+        self, phrases: Phrases, turns: Turns | None, language: str
     ) -> Iterator[_Piece]:
-        spans: Iterable[Span] = (Span(phrase.start, phrase.end) for phrase, _ in phrases)
-        if encoder:
-            spans = spans_with_turns(phrases, encoder)
-        for run in group(spans, self._settings):
-            if run[-1].end - run[0].start >= _SCRAP:
-                yield _Piece(run[0].start, run[-1].end)
+        parts = _parted(phrases, turns)
+        spans: Iterable[Span] = (Span(phrase.start, phrase.end) for phrase, _ in parts)
+        if self._punctuator and (language == "und" or self._punctuator().knows(language)):
+            from flows.cleaning.segmentation.sentences import punctuated_spans
+
+            spans = punctuated_spans(self._punctuator(), parts, language)
+        for run in group(turns.mark(spans) if turns else spans, self._settings):
+            if run[0].problem or run[-1].end - run[0].start >= _SCRAP:
+                yield _Piece(run[0].start, run[-1].end, problem=run[0].problem)
 
     def _cut_by_text(
-        self, text: str, cues: Sequence["Cue"], phrases: Phrases, language: str, by_ear: bool
+        self,
+        text: str,
+        cues: Sequence["Cue"],
+        phrases: Phrases,
+        turns: Turns | None,
+        language: str,
+        by_ear: bool,
     ) -> Iterator[_Piece]:
         from flows.cleaning.segmentation.alignment.hearing import hear
         from flows.cleaning.segmentation.alignment.spans import Alignment
 
-        settings = self._settings
+        settings, parts = self._settings, _parted(phrases, turns)
         if by_ear:
-            hearing = hear(self._recogniser(), phrases, language)
+            hearing = hear(self._recogniser(), parts, language)
             language = max(hearing.languages, key=hearing.languages.__getitem__, default=language)
             alignment = Alignment(text, cues, hearing.phrases, hearing.texts, language)
         else:
-            alignment = Alignment(text, cues, [phrase for phrase, _ in phrases], None, language)
-        for run in group(alignment.spans(), settings):
+            alignment = Alignment(text, cues, [phrase for phrase, _ in parts], None, language)
+        spans = alignment.spans()
+        for run in group(turns.mark(spans) if turns else spans, settings):
             start, end = run[0].start, run[-1].end
             if run[0].problem:
                 yield _Piece(start, end, problem=run[0].problem)
@@ -153,6 +189,10 @@ class Segmenter:
                 yield _Piece(start, end, problem=f"too_long: no safe cut in {end - start:.0f} s")
             else:
                 yield _Piece(start, end, *alignment.label(run, settings.max_mismatch))
+
+
+def _parted(phrases: Phrases, turns: Turns | None) -> Iterable[tuple[Phrase, np.ndarray]]:
+    return turns.split(phrases) if turns else phrases
 
 
 def _is_longer(clip: Clip, limit: Seconds | None) -> bool:

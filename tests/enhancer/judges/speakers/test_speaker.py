@@ -28,14 +28,17 @@ def test_the_default_model_tells_two_voices_apart(sentences):
     check_embeddings(encoder, sentences)
 
 
-def test_the_filterbank_is_kaldis(sentences):
+@pytest.mark.parametrize(
+    ("name", "window"), [("hamming", np.hamming(400)), ("povey", np.hanning(400) ** 0.85)]
+)
+def test_the_filterbank_is_kaldis(sentences, name, window):
     from lhotse.features.kaldi.layers import Wav2LogFilterBank
 
     audio = sentences[0][0] * 32768 + np.random.default_rng(0).normal(0, 1, len(sentences[0][0]))
     with pytest.warns(UserWarning, match="snip_edges"):
-        kaldi = Wav2LogFilterBank(window_type="hamming", snip_edges=True, high_freq=0)
+        kaldi = Wav2LogFilterBank(window_type=name, snip_edges=True, high_freq=0)
     expected = kaldi(torch.tensor(audio, dtype=torch.float32)[None])[0].numpy()
-    assert kaldi_filterbank(audio) == pytest.approx(expected, abs=0.02)
+    assert kaldi_filterbank(audio, window) == pytest.approx(expected, abs=0.02)
 
 
 def test_wespeaker_file(sentences, tmp_path):
@@ -50,6 +53,17 @@ def test_wespeaker_file(sentences, tmp_path):
     check_embeddings(load_speaker_encoder(str(tmp_path / "speaker.onnx")), sentences)
     with pytest.raises(ModelUnavailable, match="does not exist"):
         load_speaker_encoder(str(tmp_path / "other.onnx"))
+    (tmp_path / "page.onnx").write_text("<html>")
+    with pytest.raises(ModelUnavailable, match="cannot be loaded"):
+        load_speaker_encoder(str(tmp_path / "page.onnx"))
+
+
+def test_campplus_tells_two_voices_apart(sentences, campplus_file):
+    encoder = load_speaker_encoder(str(campplus_file))
+    vectors = np.stack([encoder.embed_for_naming(clip, RATE) for clip, _ in sentences])
+    voices = np.arange(len(vectors)) % 2
+    assert np.array_equal(vectors @ vectors.T > encoder.threshold, voices[:, None] == voices)
+    check_embeddings(encoder, sentences)
 
 
 def test_transformers_x_vector_model(sentences, tmp_path):

@@ -206,7 +206,8 @@ def test_two_real_voices_are_told_apart_and_a_given_speaker_is_left_alone():
         for n, (waveform, rate, _) in enumerate(clean_clips())
     ]
     clips[7].speaker = "Ann"
-    models, voices = Models(CleanSettings(device="cpu")), Voices.load(None)
+    settings = CleanSettings(device="cpu", speakers={"cluster": True})
+    models, voices = Models(settings), Voices.load(None)
     EmbedVoice(models.settings).run(clips, models)
     embeddings = {clip.id: clip.voice for clip in clips if clip.voice is not None}
     voices.learn([embeddings], models[SPEAKER_ENCODER].threshold)

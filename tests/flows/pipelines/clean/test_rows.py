@@ -147,7 +147,7 @@ def test_a_recording_that_cannot_be_cut_is_kept_whole(clean, corpus, out, monkey
     monkeypatch.setattr(
         "flows.cleaning.segmentation.segmenter.Segmenter._can_hear", lambda *_: False
     )
-    monkeypatch.setattr("flows.pipelines.clean.fetch_aligner", lambda *_: None)
+    monkeypatch.setattr("flows.pipelines.clean.fetch_for_cutting", lambda *_: None)
     soundfile.write(corpus.folder / "c0.wav", np.full(9 * RATE, 0.1), RATE)
     corpus.rows = {number: corpus.rows[number] | {"duration": 1} for number in (0, 1)}
     corpus.save()
