@@ -53,7 +53,8 @@ def survey(corpus: CleanedCorpus) -> Survey:
     scored = corpus.run["scores"]
     found = Survey(headline_score([f"{n}_{when}" for n in scored for when in ("before", "after")]))
     numbers = ["duration", "bandwidth"]
-    numbers += [name for name in corpus.score_columns if corpus.run["columns"][name] == "float64"]
+    floats = {name for name, kind in corpus.run["columns"].items() if kind == "float64"}
+    numbers += sorted(floats.difference(corpus.source_columns))
     values: dict[str, list[np.ndarray]] = defaultdict(list)
     speakers: dict[str, Speaker] = {}
     ranked: dict[str, list[tuple[float, Place]]] = defaultdict(list)
