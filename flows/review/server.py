@@ -3,9 +3,9 @@
 import contextlib
 import secrets
 import socket
+import sys
 import threading
 import webbrowser
-from collections.abc import Callable
 
 import uvicorn
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 
 from catalogs.selection.table import ClipTable
 from catalogs.store.reader import open_output
+from configs.reviewing import ReviewSettings
 from flows.review.api import build_api
 from flows.review.session import Review, ReviewError
 
@@ -88,12 +89,13 @@ class ReviewServer:
         self._server.should_exit = True
 
 
-def serve(out: str, port: int, device: str, browse: bool, announce: Callable[[str], None]) -> None:
+def serve(out: str, settings: ReviewSettings) -> None:
     """Until Ctrl-C."""
     with ClipTable(open_output(out)) as table:
-        server = ReviewServer(Review(table, device), port)
-        announce(server.url)
-        if browse:  # Some browsers return only when they are closed.
+        server = ReviewServer(Review(table, settings.device), settings.port)
+        print(f"Review at {server.url}")
+        print("Decisions are saved as you make them. Ctrl-C stops.", flush=True)
+        if settings.browser and sys.stdout.isatty():  # Some return only when they are closed.
             threading.Thread(
                 target=webbrowser.open, args=[server.url_for_once], daemon=True
             ).start()

@@ -1,11 +1,10 @@
 """`speechwash review`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from flows.cli.options import DATASETS, Device, Output
+from flows.cli.options import DATASETS, Config, Device, Output, Overrides
 
 
 def register(app: typer.Typer) -> None:
@@ -15,15 +14,19 @@ def register(app: typer.Typer) -> None:
 def review(
     out: Output,
     port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="By default, any that is free.")
-    ] = 0,
-    browser: Annotated[bool, typer.Option(help="Open the app, when run in a terminal.")] = True,
+        int | None, typer.Option(metavar="N", help="By default, any that is free.")
+    ] = None,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address.")
+    ] = False,
     device: Device = None,
+    config: Config = None,
+    overrides: Overrides = None,
 ) -> None:
     """Hear every clip in your browser, and keep, reject or correct it."""
+    from configs.loading import load_settings
+    from configs.reviewing import ReviewSettings
     from flows.review.server import serve
 
-    def announce(url: str) -> None:
-        print(f"Review at {url}\nDecisions are saved as you make them. Ctrl-C stops.", flush=True)
-
-    serve(out, port, device or "auto", browser and sys.stdout.isatty(), announce)
+    flags = {"port": port, "device": device, "browser": False if no_browser else None}
+    serve(out, load_settings(ReviewSettings, "review", config, overrides, flags))

@@ -11,6 +11,9 @@ import pytest
 
 from catalogs.selection.decisions import read_decisions
 from catalogs.store.folder import OutputFolder
+from configs.reviewing import ReviewSettings
+from flows.review.server import serve
+from flows.review.session import ReviewError
 from tests.released.samples import unpack
 from tests.support.cleaning import COMMAND, listening_hosts
 from tests.support.outputs import cleaned_output
@@ -29,6 +32,13 @@ def test_it_listens_on_loopback_and_a_decision_outlasts_a_kill(tmp_path):
         finally:
             process.kill()
     assert read_decisions(OutputFolder(tmp_path)).clips["clip1"].verdict == "reject"
+
+
+def test_a_port_that_is_taken_is_named(tmp_path):
+    with serving(cleaned_output(tmp_path)) as server:
+        port = urlsplit(server.url).port
+        with pytest.raises(ReviewError, match=f"Cannot listen on port {port}: "):
+            serve(str(tmp_path), ReviewSettings(port=port))
 
 
 def test_it_refuses_no_token_another_origin_or_host_and_any_other_path(tmp_path):
