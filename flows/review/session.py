@@ -150,6 +150,8 @@ class Review:
         # A take outlasts the undoing of a correction, and so must not hold that text.
         earlier = self.table.take(place)
         text = earlier.labels["text"] if earlier and earlier.labels else stored["text"]
+        if outcome and stored.get("text_spoken"):  # Measurements of pace read it.
+            clip.columns["text_spoken"] = stored["text_spoken"]
         self.versions.finish(clip, outcome, row | {"text": text})
         measured = {n: v for n, v in clip.columns.items() if n not in theirs and v is not None}
         labels = None
