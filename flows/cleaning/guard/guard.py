@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,17 +15,40 @@ from enhancer.judges.asr.recogniser import Recogniser
 from enhancer.judges.pretrained import ModelUnavailable
 from enhancer.judges.speakers.encoder import load_speaker_encoder
 from enhancer.metrics.dnsmos import dnsmos
-from flows.cleaning.guard.pair import ABSTAINED, SKIPPED, Finding, Pair, Scores, Verdict
-from flows.cleaning.guard.signal import Changes, measure_changes
+from flows.cleaning.guard.judge import Judgement, load_judge
+from flows.cleaning.guard.mending import mend
+from flows.cleaning.guard.pair import (
+    ABSTAINED,
+    MENDED,
+    SKIPPED,
+    Finding,
+    Mended,
+    Pair,
+    Scores,
+    Verdict,
+)
+from flows.cleaning.guard.spectra import Spectra, clarity, features
 from flows.cleaning.guard.words import check_words
 
 __all__ = ["Guard", "Pair", "Verdict"]
 
-SHORTEST_SCORED = 0.1  # Seconds.
-SHORTEST_RANKED = 0.8  # On a lone word, VQScore often puts a noisy copy above the clean one.
+SHORTEST_SCORED, SHORTEST_SPEECH = 0.1, 0.09  # Seconds.
+SHORTEST_RANKED = 1.0  # On a lone word, VQScore often puts a noisy copy above the clean one.
 # With fewer seconds of speech, or less of it over the noise, an embedding is not of the speaker.
 SHORTEST_VOICE, CLEAR_VOICE = 1.5, 0.5
 LENIENCE = 0.9  # Taking a room away moves an embedding too.
+# Each kind of harm that the judge measures, with its check and its reason.
+CHECKS = {
+    "missing": ("speech", "speech_missing: {:.2f} s"),
+    "silenced": ("laughter", "laughter_missing: {:.2f} s"),
+    "dulling": ("spectrum", "muffled: {:.0f} dB of treble lost"),
+    "added": ("content", "sound_added: {:.0%} of a word is not in the original"),
+}
+CAUSES = ("content", "spectrum")  # Where these fail, speech is missing as a result.
+
+
+def limits_of(settings: GuardSettings) -> dict[str, float]:
+    return {kind: getattr(settings, f"max_{kind}") for kind in CHECKS}
 
 
 @dataclass
@@ -35,10 +58,13 @@ class _Review:
     before: Scores
     after: Scores
     speech_in_doubt: np.ndarray | None = None  # The VAD's output, where Whisper is to listen.
+    mended: Mended | None = None
 
     @property
     def reason(self) -> str | None:
-        return next((finding.reason for finding in self.findings.values() if finding.reason), None)
+        failed = (name for name, finding in self.findings.items() if finding.reason)
+        check = min(failed, key=lambda name: name not in CAUSES, default=None)
+        return self.findings[check].reason if check else None
 
 
 class Guard:
@@ -96,42 +122,55 @@ class Guard:
         if self.settings.mode == "off":
             return review
         speech = vad.speech_probabilities(pair.original, pair.rate)
-        changes = measure_changes(pair.original, pair.enhanced, pair.rate, speech)
-        if changes is None:
+        if not (
+            _has_speech(speech) or _has_speech(vad.speech_probabilities(pair.enhanced, pair.rate))
+        ):
             # It may be laughter or a whisper, and nothing could show that it survived.
             review.findings["speech"] = Finding("failed", "no_speech: none was found to compare")
             return review
-        review.findings |= self._check_changes(changes)
+        original = Spectra.of(pair.original, pair.rate)
+        judgement = self._judge_and_mend(review, original, speech)
         review.findings["quality"] = self._check_quality(review)
         if self._speakers:
             review.findings["speaker"] = (
-                SKIPPED if review.reason else self._check_voice(pair, speech, changes.clarity)
+                SKIPPED if review.reason else self._check_voice(review.pair, original, speech)
             )
         if self.settings.mode == "full":
             review.findings["words"] = SKIPPED
-            if not review.reason and changes.altered >= self.settings.doubt:
+            if not review.reason and self._doubt(judgement) >= self.settings.doubt:
                 review.speech_in_doubt = speech
         return review
 
-    def _check_changes(self, changes: Changes) -> dict[str, Finding]:
-        return {
-            "speech": Finding.of(
-                changes.missing > self.settings.max_missing,
-                f"speech_missing: {changes.missing:.2f} s near {changes.missing_at:.1f} s",
-            ),
-            "laughter": Finding.of(
-                changes.silenced > self.settings.max_silenced,
-                f"laughter_missing: {changes.silenced:.2f} s of a loud, pitched sound was removed",
-            ),
-            "spectrum": Finding.of(
-                changes.dulling > self.settings.max_dulling,
-                f"muffled: {changes.dulling:.0f} dB lost above {changes.dulling_above} Hz",
-            ),
-            "content": Finding.of(
-                changes.added > self.settings.max_added,
-                f"sound_added: near {changes.added_at:.1f} s is sound that the original lacks",
-            ),
-        }
+    def _judge_and_mend(self, review: _Review, original: Spectra, speech: np.ndarray) -> Judgement:
+        """A mended take stands in for the enhancer's only if the judge then passes it."""
+        pair, judge = review.pair, load_judge()
+        enhanced = Spectra.of(pair.enhanced, pair.rate)
+        judgement = judge(features(original, enhanced, speech))
+        review.findings |= self._check_harms(judgement)
+        if not review.reason or review.findings["spectrum"].reason:
+            return judgement
+        takes, longest = (pair.original, pair.enhanced), self.settings.max_mended
+        if mended := mend(takes, (original, enhanced), pair.rate, judgement.chances, longest):
+            second = judge(features(original, Spectra.of(mended.waveform, pair.rate), speech))
+            if not any(finding.reason for finding in self._check_harms(second).values()):
+                review.findings |= {name: MENDED for name, f in review.findings.items() if f.reason}
+                review.pair, review.mended = replace(pair, enhanced=mended.waveform), mended
+                review.after = {"vqscore": _vqscore(mended.waveform, pair.rate)}
+                return second
+        return judgement
+
+    def _check_harms(self, judgement: Judgement) -> dict[str, Finding]:
+        findings = {}
+        for kind, limit in limits_of(self.settings).items():
+            (check, reason), harm = CHECKS[kind], judgement.harms[kind]
+            where = f"{reason.format(harm.amount)} near {harm.at:.1f} s"
+            findings[check] = Finding.of(harm.amount > limit, where)
+        return findings
+
+    def _doubt(self, judgement: Judgement) -> float:
+        """How near words came to being lost or changed, as a share of the limit."""
+        limits = limits_of(self.settings)
+        return max(judgement.harms[kind].amount / limits[kind] for kind in ("missing", "added"))
 
     def _check_quality(self, review: _Review) -> Finding:
         before, after = review.before["vqscore"], review.after["vqscore"]
@@ -142,10 +181,14 @@ class Guard:
             f"quality_fell: VQScore went from {before:.3f} to {after:.3f}",
         )
 
-    def _check_voice(self, pair: Pair, speech: np.ndarray, clarity: float) -> Finding:
+    def _check_voice(self, pair: Pair, original: Spectra, speech: np.ndarray) -> Finding:
         assert self._speakers is not None
         seconds = vad.seconds_of_speech(speech)
-        if seconds < SHORTEST_VOICE or clarity < CLEAR_VOICE or not pair.enhanced.any():
+        if (
+            seconds < SHORTEST_VOICE
+            or clarity(original, speech) < CLEAR_VOICE
+            or not pair.enhanced.any()
+        ):
             return ABSTAINED
         before, after = (
             self._speakers.embed(waveform, pair.rate, speech)
@@ -161,7 +204,8 @@ class Guard:
         if "dnsmos" not in after:  # It is dear, so it waits until the verdict is sure.
             after["dnsmos"] = self._dnsmos(pair, pair.enhanced, pair.rate)
         checks = {name: finding.status for name, finding in review.findings.items()}
-        return Verdict(review.reason, checks, review.before, after)
+        mended = None if review.reason else review.mended
+        return Verdict(review.reason, checks, review.before, after, mended)
 
     def _dnsmos(self, pair: Pair, waveform: np.ndarray, rate: int) -> float | None:
         """The sample goes by id, so that it is the same in every run, and by length, so that its
@@ -171,6 +215,10 @@ class Guard:
         if not (sampled and _is_scorable(waveform, rate)):
             return None
         return dnsmos(waveform, rate, self._device).overall
+
+
+def _has_speech(probabilities: np.ndarray) -> bool:
+    return vad.seconds_of_speech(probabilities) >= SHORTEST_SPEECH
 
 
 def _vqscore(waveform: np.ndarray, rate: int) -> float | None:

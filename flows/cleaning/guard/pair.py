@@ -5,8 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from catalogs.clip import Seconds
+
 # A check abstains where it cannot tell, and is skipped where an earlier one has settled the clip.
-Status = Literal["passed", "failed", "abstained", "skipped"]
+Status = Literal["passed", "failed", "mended", "abstained", "skipped"]
 Scores = dict[str, float | None]
 SCORE_NAMES = ("vqscore", "dnsmos")
 
@@ -36,7 +38,15 @@ class Finding:
         return Finding("failed", reason) if harmed else Finding("passed")
 
 
-ABSTAINED, SKIPPED = Finding("abstained"), Finding("skipped")
+ABSTAINED, SKIPPED, MENDED = Finding("abstained"), Finding("skipped"), Finding("mended")
+
+
+@dataclass(frozen=True)
+class Mended:
+    """The enhanced take, with the original in some spans."""
+
+    waveform: np.ndarray
+    spans: list[tuple[Seconds, Seconds]]
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,7 @@ class Verdict:
     checks: dict[str, Status]
     before: Scores
     after: Scores  # Of the audio that is kept.
+    mended: Mended | None = None  # If so, this is kept.
 
     @property
     def outcome(self) -> Literal["enhanced", "original"]:
@@ -52,4 +63,7 @@ class Verdict:
 
     @property
     def summary(self) -> str:
-        return " ".join(f"{name}={status}" for name, status in self.checks.items())
+        parts = [f"{name}={status}" for name, status in self.checks.items()]
+        if self.mended:
+            parts.append("spans=" + ",".join(f"{a:.2f}-{b:.2f}" for a, b in self.mended.spans))
+        return " ".join(parts)

@@ -6,7 +6,7 @@ from typing import Any
 from catalogs.store.schema import MODEL, TEXT_ORIGIN
 from configs.cleaning import CleanSettings
 from flows.cleaning.guard.pair import SCORE_NAMES, Pair
-from flows.cleaning.models import GUARD
+from flows.cleaning.models import GUARD, guard_settings
 from flows.cleaning.step import AudioClip, Models, Step
 
 
@@ -17,8 +17,8 @@ class Guard(Step):
 
     def __init__(self, settings: CleanSettings) -> None:
         super().__init__(settings)
-        if settings.guard.mode == "full":  # Other rows are as version 1 made them.
-            self.version = "2"
+        if guard_settings(settings).mode != "off":  # Other rows are as version 1 made them.
+            self.version = "3"
 
     def run(self, clips: Sequence[AudioClip], models: Models) -> None:
         verdicts = models[GUARD].review([pair_of(clip) for clip in clips])
@@ -28,6 +28,8 @@ class Guard(Step):
             clip.columns |= {f"{name}_after": score for name, score in verdict.after.items()}
             if verdict.reason:
                 clip.waveform = clip.original
+            elif verdict.mended:
+                clip.waveform = clip.enhanced = verdict.mended.waveform
             if self.settings.model == "none":
                 clip.outcome, clip.reason = "original", "no_model"
             if clip.history:

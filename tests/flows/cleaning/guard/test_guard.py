@@ -121,12 +121,15 @@ def test_dnsmos_is_sampled_by_id_at_the_rate_asked_for(sentences, monkeypatch):
     assert [verdict.after["dnsmos"] for verdict in verdicts] == sampled
 
 
-def test_whisper_hears_only_clips_in_doubt_and_abstains_where_it_cannot_read(full_guard, sentences):
+def test_whisper_hears_only_clips_in_doubt_and_abstains_where_it_cannot_read(
+    full_guard, sentences, monkeypatch
+):
     clip, text = sentences[1]
     noisy = hissy(clip)
-    verdicts = full_guard.review(
+    verdicts = full_guard.review([Pair("barely touched", hissy(clip, 40), clip, RATE, text, "en")])
+    monkeypatch.setattr(full_guard, "settings", full_guard.settings.model_copy(update={"doubt": 0}))
+    verdicts += full_guard.review(
         [
-            Pair("barely touched", hissy(clip, 40), clip, RATE, text, "en"),
             Pair("denoised", noisy, clip, RATE, text, "en"),
             Pair("in Twi", noisy, clip, RATE, text, "tw"),
             Pair("unreadable", noisy, clip, RATE, text, "en", heard=""),
