@@ -76,15 +76,13 @@ def test_the_tabs_hold_the_extremes_and_play_the_stored_audio_at_the_fault(clean
     rows, page = stored(out, "data"), open_page(out / "report.html")
     score, shown = headline_score(rows[0]), tabs(page)
     enhanced = [row for row in rows if row["outcome"] == "enhanced"]
-    enhanced.sort(key=lambda row: row[f"{score}_after"] - row[f"{score}_before"])
-    ids = [row["id"] for row in enhanced]
-    assert len(shown["Best"]) + len(shown["Worst"]) == min(12, len(ids)) >= 6
-    assert shown["Worst"] == ids[: len(shown["Worst"])]
-    assert shown["Best"] == ids[::-1][: len(shown["Best"])]
-    reverted = sorted(
-        (r for r in rows if r["outcome"] == "original"), key=lambda r: r[f"{score}_after"]
-    )
-    assert shown["Reverted"] == [row["id"] for row in reverted][:6] != []
+    gains = {row["id"]: row[f"{score}_after"] - row[f"{score}_before"] for row in enhanced}
+    best, worst = ([gains[id_] for id_ in shown[tab]] for tab in ("Best", "Worst"))
+    assert len({*shown["Best"], *shown["Worst"]}) == min(12, len(gains)) >= 6
+    assert worst == sorted(gains.values())[: len(worst)]
+    assert best == sorted(gains.values(), reverse=True)[: len(best)]
+    reverted = {row["id"]: row[f"{score}_after"] for row in rows if row["outcome"] == "original"}
+    assert [reverted[id_] for id_ in shown["Reverted"]] == sorted(reverted.values())[:6] != []
     assert not page.locator(".lacking").count()
 
     short = next(
