@@ -107,8 +107,8 @@ class Whisper:
         x = x.contiguous()
         for layer in self.encoder.layers:
             own, normed = layer.self_attn, layer.self_attn_layer_norm(x)
-            parts = (self._split(to(normed)) for to in (own.q_proj, own.k_proj, own.v_proj))
-            x = x + own.out_proj(_merge(functional.scaled_dot_product_attention(*parts, mask)))
+            q, k, v = (self._split(to(normed)) for to in (own.q_proj, own.k_proj, own.v_proj))
+            x = x + own.out_proj(_merge(functional.scaled_dot_product_attention(q, k, v, mask)))
             x = x + layer.fc2(functional.gelu(layer.fc1(layer.final_layer_norm(x))))
         return Encoded(self.encoder.layer_norm(x), mask, len(window))
 
@@ -276,7 +276,8 @@ class _Stream:
     def listen(self, layer: int, query: Tensor) -> Tensor:
         """Attention to the audio."""
         self._written[layer][2][:, :, self.position : self.position + query.shape[2]] = query
-        return functional.scaled_dot_product_attention(query, *self._heard[layer], self._weights)
+        keys, values = self._heard[layer]
+        return functional.scaled_dot_product_attention(query, keys, values, self._weights)
 
     def timing_attention(self, heads: Iterable[Sequence[int]], start: int) -> Tensor:
         """[timing heads, steps since `start`, frames of audio]."""
