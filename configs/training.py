@@ -191,6 +191,15 @@ class RealtimeGanStage(GanStage):
     loss: RealtimeLossSettings = RealtimeLossSettings()
 
 
+class MeterStage(Settings):
+    music: Texts = []  # Patterns of the noise files that are music.
+    scenes: PositiveInt = 16_000
+    rated_scenes: PositiveInt = 4_500  # Further ones, which Distill-MOS scores.
+    steps: PositiveInt = 6_000
+    minutes: PositiveFloat | None = None  # Ends the fitting sooner, where time runs out first.
+    learning_rate: PositiveFloat = 4e-3
+
+
 class NetworkSettings(Settings):
     """Each is a `kind` of network and the fields of its architecture."""
 
@@ -231,5 +240,6 @@ class TrainSettings(Settings):
     realtime: RealtimeStage = RealtimeStage()
     realtime_exits: RealtimeExitsStage = RealtimeExitsStage()
     realtime_gan: RealtimeGanStage = RealtimeGanStage()
+    meter: MeterStage = MeterStage()
     evaluation: EvaluationSettings = EvaluationSettings()
     machine: MachineSettings = MachineSettings()

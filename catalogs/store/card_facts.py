@@ -12,7 +12,7 @@ _MEANINGS = {
     "audio": "Mono FLAC",
     "text": "The transcript, as written",
     "text_spoken": "The transcript as it is said, with numbers and abbreviations in words",
-    "text_origin": "Whether the transcript is the source's, or a speech recogniser's (machine)",
+    "text_origin": "Who wrote the transcript: the source, a machine or a reviewer",
     "speaker": "Who speaks",
     "speaker_similarity": "How much the voice is like that speaker's other clips. 1 is the most",
     "wrong_speaker": "Whether a model takes the voice for someone else's",
@@ -94,10 +94,12 @@ def _speakers(profile: Mapping[str, Any], are_clustered: bool) -> str:
 
 
 def _text(profile: Mapping[str, Any]) -> str:
-    machine, texts = _clips(profile, "machine_text"), _clips(profile, "text")
+    machine, reviewed = _clips(profile, "machine_text"), _clips(profile, "reviewed_text")
+    texts = _clips(profile, "text")
     counts = {
-        "with the source's transcript": texts - machine,
+        "with the source's transcript": texts - machine - reviewed,
         "transcribed by a machine": machine,
+        "corrected by a reviewer": reviewed,
         "without a transcript": _clips(profile, "all") - texts,
     }
     return ", ".join(f"{counted(count)} {kind}" for kind, count in counts.items() if count) + "."

@@ -20,6 +20,7 @@ def count_row(row: Mapping[str, Any]) -> Tally:
         "all": True,
         "text": (row.get("text") or "").strip(),
         "machine_text": row.get("text") and row.get(TEXT_ORIGIN) == "machine",
+        "reviewed_text": row.get("text") and row.get(TEXT_ORIGIN) == "reviewed",
         "source_measured": recorded,
         "music": row.get("music_before"),
         "overlap": row.get("overlap"),

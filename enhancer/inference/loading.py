@@ -36,7 +36,7 @@ def load(
     target, path = resolve_device(device), find_weights(name)
     network: Any = load_checkpoint(path)
     description, digest = describe_network(network), file_digest(path)
-    if description["kind"] == "vqscore" or description.get("guided"):
+    if description["kind"] in ("vqscore", "meter") or description.get("guided"):
         raise ModelError(f"{name} holds a part of the training recipe, not an enhancer.")
     if hasattr(network, "select"):
         from enhancer.inference.causal import CausalEnhancer

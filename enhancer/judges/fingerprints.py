@@ -22,9 +22,10 @@ SHORTEST = 0.15  # Seconds.
 LEAST_SPREAD = 0.025  # Seconds. One click is much like another.
 LEAST_CHANGE = 0.08  # And so is one steady hum.
 
-LEAST_SIMILARITY = 0.96
+# By seconds. A codec blurs a single word more, and a long clip may differ in just one.
+LEAST_SIMILARITY = ((1.0, 2.0), (0.935, 0.96))
 MOST_PADDING = 0.35  # Seconds, that an encoder may add.
-TABLES, KEY_BITS = 48, 28
+TABLES, KEY_BITS = 64, 24
 _PAIRS_AT_ONCE = 50_000
 
 
@@ -53,7 +54,10 @@ def fingerprint(waveform: np.ndarray, sample_rate: int) -> bytes | None:
     if inner.std(axis=0).mean() < LEAST_CHANGE * inner.mean():
         return None
     slopes = cells[:, 2:] - cells[:, :-2]
-    vector = _projection() @ (slopes[LAG:] - slopes[:-LAG]).ravel()
+    moves, usual = slopes[LAG:] - slopes[:-LAG], slopes.mean(axis=0)
+    # The mean spectrum swells and fades alike in every take.
+    moves -= np.outer(moves @ usual, usual) / (usual @ usual)
+    vector = _projection() @ moves.ravel()
     return np.array((seconds, np.rint(vector * 127 / np.abs(vector).max())), FINGERPRINT).tobytes()
 
 
@@ -112,7 +116,7 @@ def _keys(signs: np.ndarray, table: int) -> np.ndarray:
 
 def _are_copies(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     is_as_long = np.abs(a["seconds"] - b["seconds"]) <= MOST_PADDING
-    return is_as_long & (similarity(a, b) >= LEAST_SIMILARITY)
+    return is_as_long & (similarity(a, b) >= np.interp(a["seconds"], *LEAST_SIMILARITY))
 
 
 def similarity(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -10,10 +10,10 @@ from catalogs.audio.resample import resample
 RATE = 8000
 WINDOW, HOP, SIZE = 360, 80, 512
 LOWEST_HZ, HIGHEST_HZ = 60, 600
-VOICED = 0.5  # Correlation with the next period.
+VOICED = 0.45  # Correlation with the next period.
 SILENT = 0.04  # Of the clip's peak.
-OCTAVE_COST = 0.04  # Two periods correlate as well as one, so the shorter lag is preferred.
-USUAL_OCTAVES = 0.55  # Further than this from a voice's median, a pitch needs better evidence.
+OCTAVE_COST = 0.03  # Two periods correlate as well as one, so the shorter lag is preferred.
+USUAL_OCTAVES = 0.8  # Further than this from a voice's median, a pitch needs better evidence.
 FEWEST_FRAMES = 5
 
 
@@ -70,6 +70,6 @@ def _is_steady(pitches: np.ndarray) -> np.ndarray:
 _TAPER = np.hanning(WINDOW).astype(np.float32)
 _TAPER_CORRELATION = _autocorrelation(_TAPER)
 # Rumble hides the period, and peaks of the treble are too narrow to be found between two lags.
-_PASS_BAND = np.interp(fft.rfftfreq(SIZE, 1 / RATE), [40, 70, 1200, 2500], [0, 1, 1, 0.05]).astype(
+_PASS_BAND = np.interp(fft.rfftfreq(SIZE, 1 / RATE), [40, 70, 2500, 4000], [0, 1, 1, 0.3]).astype(
     np.float32
 )

@@ -26,6 +26,7 @@ KINDS = {
     "compact": ("compact", "CompactNetwork", "CompactArchitecture"),
     "harmonic": ("harmonic", "HarmonicGenerator", "HarmonicArchitecture"),
     "compact_realtime": ("compact_realtime", "CompactRealtime", "CompactRealtimeArchitecture"),
+    "meter": ("meter", "Meter", "MeterArchitecture"),
     "paper_offline": ("paper_offline", "PaperOffline", "PaperOfflineArchitecture"),
     "paper_realtime": ("paper_realtime", "PaperRealtime", "PaperRealtimeArchitecture"),
     "vqscore": ("vqscore", "VqAutoencoder", "VqArchitecture"),

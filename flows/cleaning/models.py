@@ -15,6 +15,7 @@ from flows.cleaning.step import Model, Models
 
 if TYPE_CHECKING:
     from enhancer.judges.asr.recogniser import Recogniser
+    from enhancer.judges.meter import ClipMeter
     from enhancer.judges.speakers.diarisation import Diariser
     from enhancer.judges.speakers.encoder import SpeakerEncoder
     from flows.cleaning.guard.guard import Guard
@@ -147,8 +148,16 @@ def _fetch_turn_model(settings: CleanSettings) -> None:
         raise ModelUnavailable(f"{error}\n{advice}") from error
 
 
+def _load_meter(models: Models) -> "ClipMeter":
+    from enhancer.inference.devices import resolve_device
+    from enhancer.judges.meter import ClipMeter
+
+    return ClipMeter(device=resolve_device(models.settings.device))
+
+
 ENHANCER = Model(_load_enhancer, lambda settings: fetch_weights(settings.model))
 GUARD = Model(_load_guard, _fetch_guard)
+METER = Model(_load_meter)
 RECOGNISER = Model(lambda models: models[GUARD].recogniser, _fetch_recogniser)
 PUNCTUATOR = Model(_load_punctuator, _fetch_punctuator)
 SPEAKER_ENCODER = Model(_load_speaker_encoder, _fetch_speaker_encoder)

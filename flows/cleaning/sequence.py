@@ -16,6 +16,8 @@ from flows.cleaning.steps.fingerprint import Fingerprint
 from flows.cleaning.steps.finish import Finish
 from flows.cleaning.steps.guard import Guard
 from flows.cleaning.steps.hear import Hear
+from flows.cleaning.steps.measure_source import MeasureSource
+from flows.cleaning.steps.measure_stored import MeasureStored
 from flows.cleaning.steps.note_reading import NoteReading
 from flows.cleaning.steps.rescore import Rescore
 from flows.cleaning.steps.user import UserStep
@@ -30,9 +32,11 @@ STEPS: list[type[Step]] = [
     Finish,
     Rescore,
     Bandwidth,
+    MeasureSource,
     Fingerprint,
     Filter,
     Verbalise,
+    MeasureStored,
     EmbedVoice,
     Encode,
 ]

@@ -10,6 +10,7 @@ from configs.errors import SettingsError
 from configs.training import TrainSettings
 from enhancer.training.loop import Interrupted
 from enhancer.training.machine import start_fabric
+from enhancer.training.meter.stage import train_meter
 from enhancer.training.run import TrainingRun
 from enhancer.training.stages import prepare_stage, train_stage
 from flows.runtime.progress import progress_bar
@@ -32,6 +33,11 @@ def run_stage(stage: str, folder: Path, settings: TrainSettings) -> None:
         with shown_run(folder, settings, stage) as run:
             summary = getattr(reports, stage)(run)
         print(summary)
+        return
+    if stage == "meter":
+        with shown_run(folder, settings, stage) as run:
+            model = train_meter(run)
+        print(f"Finished {stage}: {model}")
         return
     names = REALTIME_STAGES if stage == "realtime" else (stage,)
     if "LOCAL_RANK" not in os.environ:  # Alone, it has every core, and shows its progress.

@@ -12,7 +12,7 @@ from catalogs.store.schema import MODEL, TEXT_ORIGIN
 from configs.sources import SourceSettings
 
 _OWN = ("id", "source", "text", "speaker", "language", "duration")
-_HISTORY = ("outcome", "reason", "guard", MODEL, TEXT_ORIGIN)
+_HISTORY = ("outcome", "reason", "guard", MODEL, TEXT_ORIGIN, "bandwidth_before")
 
 
 def open_own_output(location: str, description: str, settings: SourceSettings) -> Source:

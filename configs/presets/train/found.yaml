@@ -39,3 +39,5 @@ simulation:
   untouched: 0.12
 regression: {init: compact, steps: 3000, batch: 10, seconds: 3, learning_rate: 6e-4}
 gan: {steps: 3500, batch: 4, seconds: 3}
+meter:
+  music: [music/*, "sonic-pi/[abdegt]*", "sonic-pi/loop_[!3]*", sonic-pi/perc_bell*]

@@ -18,6 +18,7 @@ class Stage(StrEnum):
     finetune = "finetune"
     evaluate = "evaluate"
     realtime = "realtime"
+    meter = "meter"
     ablations = "ablations"
 
 
@@ -55,6 +56,8 @@ def train(
 
     if init and stage == Stage.ablations:
         raise SettingsError("The ablations train from scratch, so they take no --init.")
+    if init and stage == Stage.meter:
+        raise SettingsError("The meter trains from scratch, so it takes no --init.")
     starts = {
         Stage.all: "regression.init",
         Stage.evaluate: "evaluation.model",

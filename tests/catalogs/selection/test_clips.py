@@ -141,6 +141,7 @@ def test_export_and_publish_give_the_same_clips(hub, tmp_path):
     assert hub.load_dataset(REPO).num_rows == Counter(splits.values())
     card = hub.repo(REPO).files["README.md"].decode()
     assert "80 clips of speech" in card and "mos\\_after \\> 4" in card and "98/1/1" in card
+    assert "Text: 80 clips with" in card and "- Copies" not in card
 
     assert "Speakers: 20, with up to 18 s each" in card and "Copies" not in card.split("```")[0]
 

@@ -34,7 +34,7 @@ def decibels(a, b):
 
 def test_every_shipped_file_is_small():
     sizes = {path.stem: path.stat().st_size for path in SHIPPED.glob("*.safetensors")}
-    assert sizes.keys() == {"compact", "realtime", "vqscore"}
+    assert sizes.keys() == {"compact", "meter", "realtime", "vqscore"}
     assert max(sizes.values()) < 5_000_000
 
 

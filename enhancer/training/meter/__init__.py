@@ -1,0 +1,1 @@
+"""Training the meter, on simulated scenes and on what Distill-MOS says of some of them."""
