@@ -83,6 +83,9 @@ class SimulationSettings(Settings):
     )
     codec_chains: Chance = 0.2  # Share of coded clips that are coded again.
     speed: Range = (0.85, 1.15)
+    # Share that is sped up further, to the pitch of a child or a storyteller. A model that has
+    # heard such pitches only in its noises, as cries and music, deletes them.
+    high_voices: Chance = 0.12
     equaliser_db: NonNegativeFloat = 3.5
     level_jump: Chance = 0.1
     whisper: Chance = 0.03
@@ -100,7 +103,8 @@ class CurationSettings(Settings):
 
 class LossSettings(Settings):
     magnitude: float = 70
-    complex: float = 30
+    complex: float = 30  # It turns down whatever has a phase that the model cannot know.
+    phase: float = 0  # The part of `complex` that does not.
     snr: float = 0.02
     loudness: float = 1.5
     log_spectrum: float = 0

@@ -98,9 +98,10 @@ def instance_norm_prelu(
 
 
 def compressed_errors(heard: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Complex [batch, frames, bins] -> mean squared errors [2, bins], and the power of each.
+    """Complex [batch, frames, bins] -> mean squared errors [3, bins], and the power of each.
 
-    The errors are those of the compressed magnitude, and of the spectrum with that magnitude.
+    The errors are those of the compressed magnitude, of the spectrum with that magnitude, and of
+    the phase. The last is the second less the first, and its gradient only turns a bin.
     """
 
     def compress(spectrum: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -108,11 +109,16 @@ def compressed_errors(heard: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Te
         real, imaginary = pairs.unbind(-1)
         power = real.square() + imaginary.square()
         soft = power + POWER_FLOOR
-        return power, soft ** (COMPRESSION / 2), pairs * soft[..., None] ** ((COMPRESSION - 1) / 2)
+        return power, soft ** (COMPRESSION / 2), pairs * soft[..., None].rsqrt()
 
-    (heard_power, size, value), (wanted_power, other_size, other_value) = map(
+    (heard_power, size, direction), (wanted_power, other_size, other_direction) = map(
         compress, (heard, wanted)
     )
-    magnitudes = (size - other_size).square().mean(dim=(0, 1))
-    values = (value - other_value).square().mean(dim=(0, 1)).sum(dim=-1)
-    return torch.stack([magnitudes, values]), heard_power, wanted_power
+
+    def distance(size: Tensor) -> Tensor:
+        gap = size[..., None] * direction - other_size[..., None] * other_direction
+        return gap.square().sum(dim=-1)
+
+    magnitudes = (size - other_size).square()
+    errors = magnitudes, distance(size), distance(size.detach()) - magnitudes.detach()
+    return torch.stack(errors).mean(dim=(1, 2)), heard_power, wanted_power

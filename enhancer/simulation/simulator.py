@@ -19,6 +19,7 @@ RECORDING = ("reverberation", "noise", "rumble", "wind", "colour", "denoiser", "
 FURTHER = ("clipping", "band_limit", "codec", "packet_loss")
 SUPPORTED_SHARE = 0.83  # Of the Nyquist frequency, that a target must reach to be used at a rate.
 FADE_S = 0.01
+HIGH_VOICE_SPEED = (1.15, 1.75)
 
 
 @dataclass(frozen=True)
@@ -147,9 +148,9 @@ class Simulator:
         """Utterances and pauses at a random speed and colour, and their bandwidth."""
         settings, entry = self.settings, pool.pick(rng)
         rate = int(entry["rate"])
-        needed = next_fast_len(
-            int(samples * rate / sample_rate * rng.uniform(*settings.speed)), real=True
-        )
+        high = settings.high_voices and rng.random() < settings.high_voices
+        speed = rng.uniform(*(HIGH_VOICE_SPEED if high else settings.speed))
+        needed = next_fast_len(int(samples * rate / sample_rate * speed), real=True)
         speech, bandwidth = np.zeros(needed, np.float32), float(entry["bandwidth"])
         fade = np.linspace(0, 1, int(FADE_S * rate), dtype=np.float32)
         pause = int(rng.uniform(0, 0.35) * needed) if rng.random() < 0.4 else 0

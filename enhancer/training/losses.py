@@ -11,6 +11,7 @@ from enhancer.kernels.backends import compressed_errors
 from enhancer.spectral.transforms import framed_spectrum, zero_phase_filter
 from enhancer.training.loudness import loudness_loss
 
+SPECTRAL_ERRORS = ("magnitude", "complex", "phase")
 WINDOWS_MS = (32, 12, 64)
 WINDOW_SHARES = (0.5, 0.2, 0.3)
 TREBLE_HZ, TREBLE_WEIGHT = 8_000, 0.3
@@ -68,7 +69,7 @@ def reconstruction_losses(
         window, bin_weights = _analysis(milliseconds, sample_rate, estimate.device)
         spectra = (framed_spectrum(x, window, len(window) // 2) for x in (estimate, target))
         errors, heard_power, wanted_power = compressed_errors(*spectra)
-        for name, error in zip(("magnitude", "complex"), errors @ bin_weights, strict=True):
+        for name, error in zip(SPECTRAL_ERRORS, errors @ bin_weights, strict=True):
             if weights[name]:
                 add(name, error, share)
         if weights["mel"]:

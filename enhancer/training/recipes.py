@@ -22,6 +22,7 @@ _SIMULATION_1 = {
     "gain_control": 0,
     "further_shares": [1, 1, 1, 1],
     "codec_chains": 0,
+    "high_voices": 0,
 }
 _GAN_1 = {"discriminator": "multi_band", "loss.mel": 0}
 # It also knew the shipped models by their digests.

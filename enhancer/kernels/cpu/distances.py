@@ -37,7 +37,7 @@ def _compress(spectrum: Rows, frame: int, at: int) -> tuple[Vector, ...]:
 def _measure(
     heard: Rows, wanted: Rows, sums: Rows, powers: Rows, first: int, stop: int, frames: int
 ) -> None:
-    """`sums` has two rows for each tile. `powers` holds all heard frames, then all wanted ones."""
+    """`sums` has three rows for each tile. `powers` holds all heard frames, then all wanted."""
     bins = powers[1] // 4
     for tile in range(first, stop):
         for start in range(0, bins, GROUP):
@@ -54,8 +54,9 @@ def _measure(
                 values += along * along + across * across
                 store(powers, frame, at, power)
                 store(powers, frames + frame, at, other[2])
-            store(sums, 2 * tile, at, magnitudes)
-            store(sums, 2 * tile + 1, at, values)
+            store(sums, 3 * tile, at, magnitudes)
+            store(sums, 3 * tile + 1, at, values)
+            store(sums, 3 * tile + 2, at, values - magnitudes)
 
 
 @kernel
@@ -67,12 +68,14 @@ def _measure_backward(
         for start in range(0, bins, GROUP):
             at = min(start, bins - GROUP)
             real, imaginary, power, size, shrink = _compress(heard, frame, at)
-            other, twice = _compress(wanted, frame, at), load(d_sums, 1, at) * 2.0
-            d_along = (real * shrink - other[0] * other[4]) * twice * shrink
-            d_across = (imaginary * shrink - other[1] * other[4]) * twice * shrink
+            other = _compress(wanted, frame, at)
+            d_value, d_phase = load(d_sums, 1, at) * 2.0, load(d_sums, 2, at) * 2.0
+            along = (real * shrink - other[0] * other[4]) * shrink
+            across = (imaginary * shrink - other[1] * other[4]) * shrink
+            d_along, d_across = along * (d_value + d_phase), across * (d_value + d_phase)
             # Through the power, of which `size` and `shrink` are powers.
             radial = (size - other[3]) * size * load(d_sums, 0, at) * (2 * COMPRESSION)
-            radial += (d_along * real + d_across * imaginary) * (COMPRESSION - 1)
+            radial += (along * real + across * imaginary) * (d_value * (COMPRESSION - 1) - d_phase)
             radial = radial / (power + POWER_FLOOR) + load(d_power, frame, at) * 2.0
             gradient = interleave(d_along + radial * real, d_across + radial * imaginary)
             store(d_heard, frame, 2 * at, gradient)
@@ -86,7 +89,7 @@ class _CompressedErrors(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, heard: Tensor, wanted: Tensor) -> tuple[Tensor, ...]:
         frames, bins = heard.shape[:-1].numel(), heard.shape[-1]
-        sums, powers = torch.empty(-(-frames // _TILE), 2, bins), torch.empty(2, *heard.shape)
+        sums, powers = torch.empty(-(-frames // _TILE), 3, bins), torch.empty(2, *heard.shape)
         operands = _pairs(heard), _pairs(wanted), rows_of(sums), rows_of(powers)
         share_out(lambda *span: _measure(*operands, *span, frames), len(sums), heard.numel())
         heard_power, wanted_power = powers
@@ -100,7 +103,7 @@ class _CompressedErrors(torch.autograd.Function):
     def backward(ctx: Any, d_errors: Tensor | None, d_power: Tensor | None, _: None) -> Any:
         heard, wanted = ctx.saved_tensors
         frames, bins, d_heard = heard.shape[:-1].numel(), heard.shape[-1], torch.empty_like(heard)
-        d_sums = torch.zeros(2, bins) if d_errors is None else (d_errors / frames).contiguous()
+        d_sums = torch.zeros(3, bins) if d_errors is None else (d_errors / frames).contiguous()
         d_powers = torch.zeros(bins) if d_power is None else d_power.contiguous()
         by_frame = (d_powers.data_ptr(), 0) if d_power is None else rows_of(d_powers)
         operands = _pairs(heard), _pairs(wanted), rows_of(d_sums), by_frame, _pairs(d_heard)

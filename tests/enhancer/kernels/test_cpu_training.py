@@ -82,7 +82,7 @@ def test_compressed_errors_match_in_value_and_gradient(shape, used, two_threads)
     levels = 10 ** torch.empty(2, *shape).uniform_(-6, 2)
     heard, wanted = torch.randn(2, *shape, dtype=torch.complex64) * levels
     heard[0, 0, :5] = wanted[0, 0, 3:9] = 0
-    d_outs = [torch.randn(2, shape[-1]), torch.randn(shape)]
+    d_outs = [torch.randn(3, shape[-1]), torch.randn(shape)]
 
     def results(function):
         outs = function(heard.requires_grad_(), wanted)
