@@ -103,8 +103,9 @@ class CurationSettings(Settings):
 
 class LossSettings(Settings):
     magnitude: float = 70
-    complex: float = 30  # It turns down whatever has a phase that the model cannot know.
-    phase: float = 0  # The part of `complex` that does not.
+    complex: float = 30
+    # In full, `complex` turns down by 10 dB whatever has a phase that the model cannot know.
+    complex_shrinkage: Chance = 0.25
     snr: float = 0.02
     loudness: float = 1.5
     log_spectrum: float = 0

@@ -11,7 +11,6 @@ from enhancer.kernels.backends import compressed_errors
 from enhancer.spectral.transforms import framed_spectrum, zero_phase_filter
 from enhancer.training.loudness import loudness_loss
 
-SPECTRAL_ERRORS = ("magnitude", "complex", "phase")
 WINDOWS_MS = (32, 12, 64)
 WINDOW_SHARES = (0.5, 0.2, 0.3)
 TREBLE_HZ, TREBLE_WEIGHT = 8_000, 0.3
@@ -69,7 +68,9 @@ def reconstruction_losses(
         window, bin_weights = _analysis(milliseconds, sample_rate, estimate.device)
         spectra = (framed_spectrum(x, window, len(window) // 2) for x in (estimate, target))
         errors, heard_power, wanted_power = compressed_errors(*spectra)
-        for name, error in zip(SPECTRAL_ERRORS, errors @ bin_weights, strict=True):
+        magnitude, value, phase = errors @ bin_weights
+        value = torch.lerp(magnitude + phase, value, weights["complex_shrinkage"])
+        for name, error in (("magnitude", magnitude), ("complex", value)):
             if weights[name]:
                 add(name, error, share)
         if weights["mel"]:

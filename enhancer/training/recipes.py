@@ -43,6 +43,7 @@ def read_recipe(record: Path) -> dict[str, Any]:
         for group in groups & {"simulation", "gan", "finetune", "realtime_gan"}:
             implied = _SIMULATION_1 if group == "simulation" else _GAN_1
             recipe |= {f"{group}.{key}": value for key, value in implied.items()}
+        recipe |= {f"{key}_shrinkage": 1 for key in recipe if key.endswith(".loss.complex")}
         if recipe.get("starting_weights") in _SHIPPED_1:
             recipe["starting_weights"] = _SHIPPED_1[recipe["starting_weights"]]
     return recipe

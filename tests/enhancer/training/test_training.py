@@ -292,6 +292,22 @@ def test_losses_vanish_on_the_target_and_grow_with_noise():
         assert exact[name] < 0.11 and exact[name] < near[name] < far[name]
 
 
+@pytest.mark.parametrize(("shrinkage", "best_db"), [(0, 0), (0.25, -2), (1, -10)])
+def test_shrinkage_sets_how_far_a_sound_of_unknown_phase_is_turned_down(shrinkage, best_db):
+    time = torch.arange(16_000) / 16_000
+    target = torch.sin(2 * torch.pi * 1_000 * time)[None]
+    settings = LossSettings(snr=0, loudness=0, complex_shrinkage=shrinkage)
+
+    def slope(decibels):
+        gain = torch.tensor(10 ** (decibels / 20), requires_grad=True)
+        terms = reconstruction_losses(
+            gain * torch.cos(2 * torch.pi * 1_000 * time)[None], target, 16_000, dict(settings)
+        )
+        return torch.autograd.grad(sum(terms.values()), gain)[0]
+
+    assert slope(best_db - 1.5) < 0 < slope(best_db + 1.5)
+
+
 def test_nothing_above_a_targets_bandwidth_is_judged():
     tone = torch.sin(2 * torch.pi * 6_000 * torch.arange(16_000) / 16_000).expand(2, -1)
     below, above = low_pass(tone, torch.tensor([4_000.0, 8_000.0]), 16_000).std(dim=1)
