@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from catalogs.audio.recording import MISSING
 from catalogs.clip import AudioRef, Clip
 from catalogs.store import ledger, rewriting, schema
 from catalogs.store.folder import OutputFolder, in_parallel
@@ -75,6 +76,16 @@ class Inventory:
             entries.append(Entry(clip, stored.fingerprint, row.duration or 0.0, recording))
         self.mended.append(ledger.shard_path(shard))
         return entries
+
+    @cached_property
+    def never_found(self) -> set[str]:
+        """The ids that were dropped for want of their file."""
+        files = (f.path for m in self.markers.values() if self.is_sound(m) for f in m.dropped)
+        tables = (
+            pq.read_table(pa.BufferReader(content), filters=[("reason", "=", MISSING)])
+            for content in in_parallel(self._folder.read, files)
+        )
+        return {clip_id for table in tables for clip_id in table["id"].to_pylist()}
 
     @cached_property
     def _recordings(self) -> dict[str, str]:

@@ -56,7 +56,7 @@ class Planner:
     def __init__(
         self, folder: OutputFolder, prune: bool, inventory: Inventory | None = None
     ) -> None:
-        self.folder, self._prune = folder, prune
+        self.folder, self._prune, self._inventory = folder, prune, inventory
         self._database = sqlite3.connect("")  # A private file that vanishes with the process.
         self._database.executescript(_TABLES)
         self._shards: dict[str, Shard] = {}
@@ -124,7 +124,8 @@ class Planner:
         # A file that has gone may lie on a disk that is not mounted: what it became is kept.
         cleaned_before = fingerprint is not None or clip.id in self._recordings
         if not self._prune:
-            return cleaned_before and file_version(clip.audio.path) is None
+            is_away = cleaned_before and file_version(clip.audio.path) is None
+            return is_away and not (self._inventory and clip.id in self._inventory.never_found)
         if clip.audio.path and file_version(clip.audio.path) is None:
             self.missing[posixpath.dirname(clip.audio.path)] += 1
             self.vanished += cleaned_before

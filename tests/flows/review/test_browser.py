@@ -137,7 +137,7 @@ def test_each_decision_is_in_an_export_after_a_restart_and_a_redo(cleaned, open_
         assert np.array_equal(clips["short3"]["audio"], audio_of(stored["short3"])[0])
 
     check(exported(out, tmp_path / "export"))
-    uneven.clean(manifest, out, "redo=true", "prune=true")  # One listed file is missing.
+    uneven.clean(manifest, out, "redo=true")
     check(exported(out, tmp_path / "export"))
     with serving(out) as server:
         app = App(open_page(server.url))

@@ -105,7 +105,7 @@ def add_recording(corpus):
 def test_any_one_file_may_be_harmed_while_part_of_the_source_is_away(
     clean_directly, corpus, picky, tmp_path, monkeypatch, seed, harm
 ):
-    monkeypatch.setattr("flows.report.listening._player", lambda _: "")  # Most of the time.
+    monkeypatch.setattr("flows.pipelines.clean.write_report", id)  # Most of the time.
     chance, whole = random.Random(seed), tmp_path / "whole"
     add_recording(corpus)
     clean_directly(corpus.manifest, whole, *OPTIONS)

@@ -80,6 +80,16 @@ def test_nothing_is_removed_without_prune(clean, corpus, out, diary):
     assert (diary.take(), dropped_of(out)) == ([1], {})
 
 
+def test_a_file_that_was_never_there_does_not_stop_a_redo(clean_directly, corpus, out):
+    (corpus.folder / "c1.wav").unlink()
+    clean_directly(corpus.manifest, out)
+    clean_directly(corpus.manifest, out, "redo=true")
+    assert (len(rows_of(out)), list(dropped_of(out))) == (11, ["c1"])
+    (corpus.folder / "c2.wav").unlink()
+    with pytest.raises(OutputError, match=r"1 clips .* cannot be redone"):
+        clean_directly(corpus.manifest, out, "redo=true")
+
+
 def test_changed_settings_or_weights_stop_the_run_until_redo(clean, corpus, out, diary):
     clean(corpus.manifest, out)
     rows, _ = rows_of(out), diary.take()
