@@ -67,8 +67,8 @@ def _best_at_hand() -> str:
                 'pip install ".[speakers]" in the speechwash checkout.'
             ) from error
         print(
-            f"{error}\nThis output will use Resemblyzer, which confuses similar voices more often "
-            f"than CAM++. For CAM++, {advice}.",
+            f"{error}\nThis output will use Resemblyzer, which tells similar voices apart "
+            f"less surely than CAM++. For CAM++, {advice}.",
             file=sys.stderr,
         )
         return "resemblyzer"

@@ -81,7 +81,7 @@ class Voices:
         if samples:
             table = np.array([self.similarities(vector) for _, vector in samples])
             liked = np.flatnonzero(table.max(axis=0) >= similarity)
-            names |= {n: samples[table[:, n].argmax()][0] for n in liked}
+            names |= {n: samples[int(table[:, n].argmax())][0] for n in liked}
         return {id_: names[n] for id_, n in zip(embeddings, nearest, strict=True)}
 
     def _take_in_strays(self, settled: int, similarity: float) -> None:

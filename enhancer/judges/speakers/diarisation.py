@@ -25,7 +25,6 @@ _CERTAINTY = 100.0  # Log-likelihood for each unit of cosine.
 _STRANGER = 0.45  # Between strangers (0) and one voice (1). A stretch under it is nobody's.
 _SWITCH, _SWITCH_AT_PAUSE = 0.02, 0.1  # The least chance of a change between two stretches.
 _SURE = 0.99  # A stretch whose voice is less likely is left out.
-_SAME_VOICE = 1.3  # Over the threshold: a voice that is split costs a cut, and a merged one a clip.
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,7 @@ def _merged(
     is_heard = speech >= min(_LEAST_VOICE / 2, speech.max())
     shares, speech = shares[:, is_heard], speech[is_heard]
     voices = _unit(shares.T @ weighted) * scale.allowance(speech + 1e-9)[:, None]
-    labels = average_linkage(voices, scale.between(_SAME_VOICE))
+    labels = average_linkage(voices, scale.in_recording)
     shares = shares @ np.eye(labels.max() + 1)[labels]
     speech = seconds @ shares
     return shares[:, speech >= min(_LEAST_VOICE, speech.max())]

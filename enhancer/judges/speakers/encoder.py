@@ -50,6 +50,7 @@ class Scale:
     threshold: float  # Above it, two clips are seldom of different speakers.
     strangers: float  # What two different speakers usually get.
     blur: Seconds  # With this much speech, an embedding is half voice and half chance.
+    in_recording: float  # The threshold where two voices share a microphone and a room.
 
     def sharpness(self, seconds: ArrayLike) -> np.ndarray:
         """The cosine between an embedding of so much speech and that of a great deal."""
@@ -107,12 +108,12 @@ def load_speaker_encoder(name: str = DEFAULT_SPEAKER_MODEL, device: str = "auto"
 
     path, place = fetch_speaker_model(name), resolve_device(device)
     if name == "resemblyzer":
-        return SpeakerEncoder(name, Scale(0.75, 0.55, 0.6), _resemblyzer(path, place))
+        return SpeakerEncoder(name, Scale(0.75, 0.55, 0.6, 0.81), _resemblyzer(path, place))
     if path.suffix == ".onnx":
         return SpeakerEncoder(name, *_on_filterbanks(path))
     if path.suffix == ".nemo":
-        return SpeakerEncoder(name, Scale(0.4, 0.1, 1.0), _titanet(path, place))
-    return SpeakerEncoder(name, Scale(0.86, 0.6, 0.2), _x_vector(path, place))
+        return SpeakerEncoder(name, Scale(0.4, 0.1, 1.0, 0.49), _titanet(path, place))
+    return SpeakerEncoder(name, Scale(0.86, 0.6, 0.2, 0.94), _x_vector(path, place))
 
 
 def fetch_speaker_model(name: str) -> Path:
@@ -167,9 +168,9 @@ def _on_filterbanks(path: Path) -> tuple[Scale, Network]:
     if name not in ("feats", "x") or session.get_inputs()[0].shape[2:] != [80]:
         raise ModelUnavailable(f"{path} is not a speaker model of WeSpeaker or 3D-Speaker.")
     if name == "feats":
-        scale, full_scale, window = Scale(0.4, 0.1, 1.0), 32768, np.hamming(400)
+        scale, full_scale, window = Scale(0.4, 0.1, 1.0, 0.49), 32768, np.hamming(400)
     else:  # Kaldi's own window.
-        scale, full_scale, window = Scale(0.45, 0.1, 1.7), 1, np.hanning(400) ** 0.85
+        scale, full_scale, window = Scale(0.5, 0.1, 1.7, 0.555), 1, np.hanning(400) ** 0.85
 
     def embed(audio: np.ndarray) -> np.ndarray:
         features = kaldi_filterbank(audio * full_scale, window)

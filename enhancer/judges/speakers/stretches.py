@@ -54,7 +54,7 @@ def find_stretches(
                 yield Stretch(*times)
             elif audio[start:end].any():
                 change = activity.change[max(first - _LEAST, 0) : first + _LEAST].max()
-                loud = max(np.count_nonzero(is_loud[first:last]), 1) * FRAME / RATE
+                loud = max(int(is_loud[first:last].sum()), 1) * FRAME / RATE
                 yield Stretch(*times, encoder.embed_speech(audio[start:end]), float(change), loud)
         before = chunk[-context:]
 

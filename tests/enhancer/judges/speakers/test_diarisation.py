@@ -7,7 +7,7 @@ from enhancer.judges.speakers.encoder import Scale, SpeakerEncoder
 from enhancer.judges.speakers.stretches import Stretch, find_stretches
 
 RATE = 16000
-SCALE = Scale(0.45, 0.1, 1.7)
+SCALE = Scale(0.5, 0.1, 1.7, 0.555)
 
 
 def said_by(people):
