@@ -83,8 +83,7 @@ class SimulationSettings(Settings):
     )
     codec_chains: Chance = 0.2  # Share of coded clips that are coded again.
     speed: Range = (0.85, 1.15)
-    # Share that is sped up further, to the pitch of a child or a storyteller. A model that has
-    # heard such pitches only in its noises, as cries and music, deletes them.
+    # Share that is sped up to a child's pitch, which a model would otherwise hear only in noises.
     high_voices: Chance = 0.12
     equaliser_db: NonNegativeFloat = 3.5
     level_jump: Chance = 0.1

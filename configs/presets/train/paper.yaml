@@ -44,6 +44,7 @@ simulation:
   further_shares: [1, 1, 1, 1]
   codec_chains: 0
   speed: [1, 1]
+  high_voices: 0
   equaliser_db: 0
   level_jump: 0
   whisper: 0

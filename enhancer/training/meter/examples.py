@@ -14,8 +14,8 @@ Enhance = Callable[[np.ndarray, int], np.ndarray]
 
 BLOCK_SIZE = 100
 LENGTHS = (96, 48, 128, 64, 192, 96, 24, 128, 80, 160, 40, 12, 112)  # In frames, taken in turn.
-RATED_CHANCES = (ORDINARY,) * 16 + (MILD,) * 8  # Likewise.
-ENHANCED_SHARE = 0.17
+RATED_CHANCES = (ORDINARY, MILD)  # Likewise.
+ENHANCED_SHARE = 0.25
 
 
 def plain_block(simulator: SceneSimulator, seed: int, number: int) -> Block:

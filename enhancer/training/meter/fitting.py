@@ -20,7 +20,7 @@ from enhancer.training.optimiser import Optimiser
 Batch = dict[str, Tensor]
 
 BATCH_FRAMES = 2_000
-RATED_SHARE = 0.3  # Of the steps.
+RATED_SHARE = 0.5  # Of the steps.
 TEACHER_FEATURES = 48
 WEIGHT_DECAY = 0.1
 WEIGHTS = {
