@@ -36,9 +36,9 @@ STEPS: list[type[Step]] = [
     Fingerprint,
     Filter,
     Verbalise,
-    MeasureStored,
     EmbedVoice,
     Encode,
+    MeasureStored,
 ]
 
 

@@ -194,7 +194,7 @@ def _plan(
             offer_pieces(planner, folder, recording, job.recipe)
         changes = planner.changes()
         run.begin(planner, Scope(spec, settings.source.limit is not None, corpus.would_choose))
-        # Where Whisper reads every clip, a small shard leaves its windows half empty.
+        # Where Whisper reads every clip, a small shard leaves its batches half empty.
         least = MIN_SECONDS * (4 if needs_transcripts(settings) else 1)
         return planner.settle(workers.count, least), changes
 

@@ -90,7 +90,7 @@ class Guard:
         return Recogniser(self.settings.recogniser, self._device)
 
     def review(self, pairs: Sequence[Pair]) -> list[Verdict]:
-        """Give it some minutes of audio at once, so that Whisper's windows are full."""
+        """Give it some minutes of audio at once, so that Whisper decodes many clips together."""
         reviews = [self._review_signal(pair) for pair in pairs]
         doubted = [(r, r.speech_in_doubt) for r in reviews if r.speech_in_doubt is not None]
         if doubted:

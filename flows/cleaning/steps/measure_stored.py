@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from catalogs.audio.decode import read_audio
 from catalogs.clip import Seconds
 from flows.cleaning.models import METER
 from flows.cleaning.step import AudioClip, Measurement, Models, rounded
@@ -23,10 +24,9 @@ class MeasureStored(Measurement):
         from enhancer.judges.pitch import voiced_pitches
 
         for clip in clips:
-            found = models[METER].measure(clip.waveform, clip.sample_rate)
-            pitches = (
-                voiced_pitches(clip.waveform, clip.sample_rate) if found.speech else np.zeros(0)
-            )
+            stored = read_audio(clip.flac)  # Rounded to 16 bits, as a later run would find it.
+            found = models[METER].measure(*stored)
+            pitches = voiced_pitches(*stored) if found.speech else np.zeros(0)
             text = clip.columns.get(TEXT_SPOKEN) or clip.text or ""
             clip.columns |= {
                 "mos_after": rounded(found.mos, 3),
