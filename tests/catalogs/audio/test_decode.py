@@ -157,7 +157,7 @@ def test_a_flac_that_does_not_state_its_length():
 def test_an_mp3_whose_header_misstates_its_length(speech, tmp_path, factor):
     write_audio(tmp_path / "a.mp3", *speech)
     data = bytearray((tmp_path / "a.mp3").read_bytes())
-    at = data.index(b"Info") + 8
+    at = data.index(b"Xing") + 8
     data[at : at + 4] = struct.pack(">I", int(struct.unpack(">I", data[at : at + 4])[0] * factor))
     waveform, rate = read_audio(bytes(data))
     assert len(waveform) / rate == pytest.approx(8, abs=0.07)

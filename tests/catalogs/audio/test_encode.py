@@ -78,3 +78,10 @@ def test_resampling_in_blocks_equals_resampling_whole(seed):
     blocks = reblock([waveform], int(random.integers(50, 5000)))
     np.testing.assert_allclose(join(resample_blocks(blocks, rate, new_rate)), whole, atol=1e-6)
     assert abs(len(whole) - len(waveform) * new_rate / rate) <= 0.5
+
+
+@pytest.mark.parametrize("rate", [8_000, 16_000, 44_100, 48_000])
+def test_an_mp3_of_several_seconds_comes_back_whole_and_on_time(tmp_path, rate):
+    chirp = 0.3 * np.sin(np.linspace(10, 100, 4 * rate, dtype=np.float32) ** 2)
+    write_audio(tmp_path / "a.mp3", chirp, rate)
+    np.testing.assert_allclose(read_audio(tmp_path / "a.mp3")[0], chirp, atol=0.1)
