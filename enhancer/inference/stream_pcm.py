@@ -29,11 +29,11 @@ _CONTAINERS = {
     "a FLAC": rb"fLaC",
     "an Ogg": rb"OggS",
     "an AIFF": rb"FORM",
-    "an MP3": rb"ID3[\x02-\x04]\x00",
+    "an MP3": rb"ID3[\x02-\x04]\x00|\xff[\xe2-\xfb](?s:.{11,36})(Xing|Info)",
     "an MP4": rb"(?s:.{4})ftyp",
     "a WebM": rb"\x1a\x45\xdf\xa3",
 }
-_SIGNATURE_BYTES = 8
+_SIGNATURE_BYTES = 42
 
 
 @dataclass
