@@ -1,7 +1,8 @@
 """Prepared audio on disk: one file of 16-bit samples that is mapped, not loaded, and its index."""
 
+import fnmatch
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -89,6 +90,11 @@ class Pool:
 
     def where(self, keep: np.ndarray) -> "Pool":
         return replace(self, index=self.index[keep])
+
+    def named(self, patterns: Sequence[str]) -> np.ndarray:
+        """A mask of the recordings whose group matches any of the patterns."""
+        matches = [any(fnmatch.fnmatchcase(group, p) for p in patterns) for group in self.groups]
+        return np.array(matches, bool)[self.index["group"]]
 
     def read(self, entry: np.void, offset: int = 0, samples: int | None = None) -> np.ndarray:
         """Part of the recording that one entry of the index describes."""

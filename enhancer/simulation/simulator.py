@@ -1,6 +1,6 @@
 """Draws speech, noise and rooms from their pools, and makes a degraded clip and its target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -180,13 +180,25 @@ class Simulator:
     def draw_noise(self, rng: Generator, sample_rate: int, samples: int) -> np.ndarray:
         """One to three layers."""
         made = (noises.coloured, self._babble, noises.clatter, noises.hum, noises.music)
+        count, shares = rng.choice([1, 2, 3], p=[0.4, 0.4, 0.2]), (0.4, 0.33, 0.14, 0.07, 0.06)
+        return self._layered(rng, sample_rate, samples, count, made, shares)
+
+    def _layered(
+        self,
+        rng: Generator,
+        sample_rate: int,
+        samples: int,
+        count: int,
+        made: Sequence[Callable[[Generator, int, int], np.ndarray]],
+        shares: Sequence[float],
+    ) -> np.ndarray:
+        """Each layer is a recording, or else one of the `made` noises, drawn by their `shares`."""
         total = np.zeros(samples, np.float32)
-        for _ in range(rng.choice([1, 2, 3], p=[0.4, 0.4, 0.2])):
+        for _ in range(count):
             if len(self.noise) and rng.random() >= self.settings.synthetic_noise:
                 layer = self._recorded_noise(rng, samples, sample_rate)
             else:
-                maker = made[rng.choice(len(made), p=[0.4, 0.33, 0.14, 0.07, 0.06])]
-                layer = maker(rng, samples, sample_rate)
+                layer = made[rng.choice(len(made), p=shares)](rng, samples, sample_rate)
             total += layer * np.float32(10 ** (rng.uniform(-15, 0) / 20) / rms(layer))
         return total
 

@@ -1,6 +1,5 @@
 """From the user's sources to pools of speech, noise and rooms, and their held-out parts."""
 
-import fnmatch
 import itertools
 from collections import Counter
 from collections.abc import Iterator
@@ -145,9 +144,8 @@ def _recording(
 def held_out_mask(pool: Pool, data: DataSettings) -> np.ndarray:
     """Whole groups, by a hash of the name. Where that gives none, every twelfth clip."""
     draws = np.array(list(map(hash_fraction, pool.groups)))
-    named = [any(fnmatch.fnmatchcase(g, pattern) for pattern in data.held_out) for g in pool.groups]
     groups, seconds = pool.index["group"], pool.seconds
     # One of only a few speakers is too much to lose by chance.
     affordable = np.bincount(groups, seconds, len(draws)) <= LARGEST_HELD_OUT * seconds.sum()
-    mask = ((draws < data.held_out_share) & affordable | np.array(named, bool))[groups]
+    mask = ((draws < data.held_out_share) & affordable)[groups] | pool.named(data.held_out)
     return mask if mask.any() and not mask.all() else np.arange(len(pool)) % 12 == 1

@@ -1,6 +1,5 @@
 """What a reviewer can ask and decide about one output, apart from how it is served."""
 
-import bisect
 import threading
 from typing import Any
 
@@ -54,7 +53,7 @@ class Review:
         return self.table.row(place)
 
     def file_of(self, place: int) -> str:
-        return self.table.files[bisect.bisect_right(self.table.starts, place) - 1].path
+        return self.table.locate(place)[0].path
 
     def in_a_condition(self, column: str) -> str:
         is_plain = column.isascii() and column.isidentifier()

@@ -149,15 +149,8 @@ class SceneSimulator(Simulator):
     def draw_noise(self, rng: Generator, sample_rate: int, samples: int) -> np.ndarray:
         """One or two layers, and never music."""
         made = (noises.coloured, self._babble, noises.clatter, noises.hum, noises.wind)
-        total = np.zeros(samples, np.float32)
-        for _ in range(rng.integers(1, 3)):
-            if len(self.noise) and rng.random() < 0.45:
-                layer = self._recorded_noise(rng, samples, sample_rate)
-            else:
-                maker = made[rng.choice(len(made), p=[0.55, 0.17, 0.12, 0.13, 0.03])]
-                layer = maker(rng, samples, sample_rate)
-            total += layer * np.float32(10 ** (rng.uniform(-15, 0) / 20) / rms(layer))
-        return total
+        count, shares = int(rng.integers(1, 3)), (0.55, 0.17, 0.12, 0.13, 0.03)
+        return self._layered(rng, sample_rate, samples, count, made, shares)
 
     def _music(self, rng: Generator, samples: int) -> np.ndarray:
         if not len(self.music) or rng.random() < 0.35:

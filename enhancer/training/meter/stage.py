@@ -1,6 +1,5 @@
 """`speechwash train meter`: make the examples, which are kept, and fit the meter to them."""
 
-import fnmatch
 import math
 from collections.abc import Callable
 from functools import cache, partial
@@ -12,7 +11,6 @@ import torch
 import enhancer
 from catalogs.atomic import replacing
 from enhancer.inference.devices import resolve_device
-from enhancer.simulation.pool import Pool
 from enhancer.training.machine import flushing_denormals
 from enhancer.training.meter.examples import BLOCK_SIZE, Block, plain_block, rated_block
 from enhancer.training.meter.fitting import fit
@@ -27,14 +25,9 @@ STAGE = "meter"
 
 def scene_simulator(run: TrainingRun) -> SceneSimulator:
     pools = run.simulator(run.training_speech(curated=False))
-    is_music = _named(pools.noise, run.settings.meter.music)
+    is_music = pools.noise.named(run.settings.meter.music)
     noise, music = pools.noise.where(~is_music), pools.noise.where(is_music)
     return SceneSimulator(pools.speech, noise, music, pools.rooms)
-
-
-def _named(pool: Pool, patterns: list[str]) -> np.ndarray:
-    named = [any(fnmatch.fnmatchcase(g, pattern) for pattern in patterns) for g in pool.groups]
-    return np.array(named, bool)[pool.index["group"]]
 
 
 def make_examples(run: TrainingRun) -> tuple[list[Block], list[Block]]:
